@@ -1,0 +1,1 @@
+"""The contract for stop conditions, then one file for each."""

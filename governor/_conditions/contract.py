@@ -1,0 +1,101 @@
+"""What every condition is, and how two of them combine."""
+
+from __future__ import annotations
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, NoReturn
+
+from governor._values.step import Step
+from governor._values.verdict import Verdict
+
+if TYPE_CHECKING:
+    from governor._runtime.run import Run
+
+Answer = Verdict | None
+
+
+class Condition(ABC):
+    """A rule that looks at every step. Many runs share it, so keep state in `run.state(self)`."""
+
+    @abstractmethod
+    def check(self, run: Run, step: Step) -> Answer | Awaitable[Answer]:
+        """Judge the step that has just ended. It may be plain or async."""
+
+    def __and__(self, other: Condition) -> Condition:
+        return Both(self, other) if isinstance(other, Condition) else NotImplemented
+
+    def __or__(self, other: object) -> NoReturn:
+        raise TypeError("the argument list is the 'or': write Governor(a, b) instead of a | b")
+
+    def _title(self) -> str:
+        """The name under which verdicts and outcomes report this condition."""
+        return type(self).__name__
+
+    def _refusal(self, run: Run, name: str, arguments: object) -> str | None:
+        """Text to give the model in place of making this tool call. It must change nothing."""
+        return None
+
+    def _on_nudge(self, run: Run) -> None:  # noqa: B027
+        """Called when this condition's latest verdict became the run's nudge.
+
+        A suspicion that the classifier clears does not.
+        """
+
+
+class Limit(Condition):
+    """A condition that acts before a step starts, and so has nothing to say after it."""
+
+    def check(self, run: Run, step: Step) -> None:
+        return None
+
+
+class Both(Condition):
+    """`a & b`: halts when both halt on the same step, and is silent otherwise."""
+
+    def __init__(self, *parts: Condition) -> None:
+        for part in parts:
+            if isinstance(part, Limit):
+                raise TypeError(
+                    f"{part._title()} acts before a step, so it cannot be combined with &. Test "
+                    "run.spent, run.elapsed or run.iterations in stop_when(...) instead."
+                )
+        self.parts = parts
+
+    def check(self, run: Run, step: Step) -> Answer | Awaitable[Answer]:
+        # No short cut: each part has to see every step to keep its state.
+        answers = [part.check(run, step) for part in self.parts]
+        if any(map(inspect.isawaitable, answers)):
+            return self._combine_later(run, answers)
+        return self._combine(run, answers)
+
+    def _title(self) -> str:
+        return " & ".join(part._title() for part in self.parts)
+
+    async def _combine_later(self, run: Run, answers: list[Answer | Awaitable[Answer]]) -> Answer:
+        return self._combine(run, [await a if inspect.isawaitable(a) else a for a in answers])
+
+    def _combine(self, run: Run, answers: list[Answer | Awaitable[Answer]]) -> Answer:
+        halts = []
+        for part, answer in zip(self.parts, answers, strict=True):
+            verdict = checked(part, answer)
+            if verdict is not None and verdict.action == "halt":
+                halts.append((part, verdict))
+            elif verdict is not None and verdict.action != "continue":
+                part._on_nudge(run)  # or a part that warns before it halts would never halt
+        if len(halts) < len(self.parts):
+            return None
+        return Verdict.halt(
+            " and ".join(verdict.reason for _, verdict in halts),
+            evidence={part._title(): verdict.evidence for part, verdict in halts},
+        )
+
+
+def checked(condition: Condition, answer: object) -> Answer:
+    """Refuse answers such as `True`, which would otherwise let a run pass unguarded."""
+    if answer is None or isinstance(answer, Verdict):
+        return answer
+    raise TypeError(
+        f"{condition._title()}.check returned a {type(answer).__name__}; return a Verdict or None"
+    )

@@ -1,0 +1,41 @@
+"""The exceptions that users raise or catch."""
+
+from typing import Any
+
+from governor._values.outcome import Outcome
+
+
+class Stopped(Exception):
+    """The governor ended the run; `outcome` says why and holds the work done so far."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__(f"{outcome.status}: {outcome.reason}")
+        self.outcome = outcome
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Stopped, (self.outcome,)
+
+    @staticmethod
+    def find(error: BaseException) -> "Stopped | None":
+        """The `Stopped` in `error`, however deep a framework wrapped it in groups and causes."""
+        pending, seen = [error], set()
+        while pending:
+            current = pending.pop()
+            if isinstance(current, Stopped):
+                return current
+            if id(current) in seen:
+                continue
+            seen.add(id(current))
+            if isinstance(current, BaseExceptionGroup):
+                pending += reversed(current.exceptions)
+            if current.__cause__ is not None:
+                pending.append(current.__cause__)
+        return None
+
+
+class PermanentError(Exception):
+    """Raise it from a step to end the run as failed at once."""
+
+
+class StoreError(Exception):
+    """A store cannot be used. The message names the cause and never holds a password."""

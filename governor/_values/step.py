@@ -1,0 +1,73 @@
+"""What one iteration of an agent did."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+from governor._values.clip import describe
+
+_Count = Annotated[int, Field(ge=0, le=10**15)]
+
+
+class _Value(BaseModel):
+    # A misspelt field would silently hide a cost, and a rejected input may be a prompt.
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", arbitrary_types_allowed=True, hide_input_in_errors=True
+    )
+
+
+class Usage(_Value):
+    """The tokens of one model call. `input_tokens` includes the cached ones."""
+
+    model: str | None = None
+    input_tokens: _Count = 0
+    output_tokens: _Count = 0
+    cache_read_tokens: _Count = 0
+    cache_write_tokens: _Count = 0
+
+
+class ToolCall(_Value):
+    """One tool call and what came back. `error` is a flag, or the error's text."""
+
+    name: str
+    arguments: Any = None
+    result: Any = None
+    error: bool | str | None = False
+    id: str | None = None
+
+    @field_validator("error", mode="before")
+    @classmethod
+    def _exception_as_text(cls, error: object) -> object:
+        return describe(error) if isinstance(error, BaseException) else error
+
+
+class Step(_Value):
+    """One iteration: usually a model's reply and the tool calls that it asked for."""
+
+    text: str = ""
+    calls: list[ToolCall] = Field(default_factory=list)
+    cost: Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)] | None = None
+    """Dollars. It wins over `usage`; with neither, the cost is unknown."""
+    usage: Usage | None = None
+    done: bool = False
+    value: Any = None
+    error: BaseException | str | None = None
+    """Why the step itself failed. A tool's error belongs on its `ToolCall`."""
+    blocked: str | None = None
+    """What only a person can supply."""
+    score: float | None = None
+    """Measured progress of work that was kept; higher is better."""
+    user: str | None = None
+    """A person's message after this step."""
+    at: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+    """Seconds since the run began; stamped when absent."""
+
+    @field_validator("text", mode="before")
+    @classmethod
+    def _no_text_is_empty(cls, text: object) -> object:
+        return "" if text is None else text
+
+    @field_validator("error", mode="before")
+    @classmethod
+    def _empty_error_is_none(cls, error: object) -> object:
+        return None if error == "" else error
