@@ -1,0 +1,1 @@
+"""Where spending, runs and kills are kept: one contract, three back ends."""
