@@ -1,38 +1,14 @@
 """The arithmetic of holds and accounts, with no I/O. A store runs it inside one transaction."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 
-from governor._stores.contract import Account, Entry, Reply, Request
-from governor._values.money import NOTHING, UNITS, Amount, Partial
-
-
-@dataclass(slots=True)
-class Tally:
-    """One account. Each list is indexed by unit."""
-
-    spent: Amount = NOTHING
-    held: list[int] = field(default_factory=lambda: [0, 0])
-    whole_holds: list[int] = field(default_factory=lambda: [0, 0])
-    last: list[int] = field(default_factory=lambda: [0, 0])
-    estimated_usd: int = 0
-    limits: Partial = (None, None)
-
-
-@dataclass(slots=True)
-class Hold:
-    run_id: str | None
-    accounts: tuple[Account, ...]
-    size: Partial
-    """None holds the whole balance in that unit."""
-    stalled: bool = False
-    """A step inside this one is waiting. Were two such steps to wait for each other's outer
-    holds, neither would ever start."""
-    abandoned: bool = False
+from governor._stores.contract import Entry, Reply, Request
+from governor._stores.records import Hold, Tally
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, Partial
 
 
 def decide(
-    request: Request, tallies: Sequence[Tally], unwaitable: Callable[[], Iterable[Hold]]
+    request: Request, tallies: Sequence[Tally], unwaitable: Callable[[Request], Iterable[Hold]]
 ) -> Reply:
     """Grant what fits, make wait what would fit but for other holds, and refuse the rest.
 
@@ -40,7 +16,7 @@ def decide(
     holds. Their sizes count as spent, and their claim on the whole balance does not count.
     """
     size = _borrow(request, tallies) if None in request.size else request.size
-    spent = [tally.spent for tally in tallies]
+    spent = [Amount(*tally.spent) for tally in tallies]
     waiting = None
     firm: list[Hold] | None = None
     for index, (account, limits) in enumerate(request.claims):
@@ -52,7 +28,7 @@ def decide(
             room = limit - tally.spent[unit] - (size[unit] or 1)
             if room >= tally.held[unit] and not tally.whole_holds[unit]:
                 continue
-            firm = list(unwaitable()) if firm is None else firm
+            firm = list(unwaitable(request)) if firm is None else firm
             sizes = [hold.size[unit] for hold in firm if account in hold.accounts]
             if room < sum(filter(None, sizes)):
                 return Reply("refused", size, spent, index, unit)
@@ -62,67 +38,70 @@ def decide(
 
 
 def _borrow(request: Request, tallies: Sequence[Tally]) -> Partial:
-    def last(unit: int) -> int | None:
-        limited = zip(request.claims, tallies, strict=True)
-        costs = [tally.last[unit] for claim, tally in limited if claim.limits[unit] is not None]
-        return max(costs, default=0) or None
-
-    usd, tokens = (last(unit) if size is None else size for unit, size in enumerate(request.size))
-    return usd, tokens
+    size = list(request.size)
+    for (_, limits), tally in zip(request.claims, tallies, strict=True):
+        for unit in UNITS:
+            if request.size[unit] is None and limits[unit] is not None:
+                size[unit] = max(size[unit] or 0, tally.last[unit]) or None
+    return size[USD], size[TOKENS]
 
 
 def place(size: Partial, tallies: Iterable[Tally], sign: int = 1) -> None:
     """Put a hold's size on its accounts, or with `sign=-1` take it off."""
     for tally in tallies:
-        for unit, quantity in enumerate(size):
+        for unit in UNITS:
+            quantity = size[unit]
             if quantity is None:
                 tally.whole_holds[unit] += sign
             else:
                 tally.held[unit] += sign * quantity
 
 
-def abandon(hold: Hold, tallies: Sequence[Tally]) -> None:
+def abandon(hold: Hold, tallies: Sequence[Tally], now: float) -> None:
     """Charge a dead process's hold as an estimate. A hold on the whole balance is no estimate."""
     place(hold.size, tallies, -1)
     _spend(_estimate(hold), tallies, estimated=True)
-    hold.abandoned, hold.stalled = True, False
+    hold.abandoned, hold.stalled = now, False
 
 
-def release(hold: Hold, entry: Entry, tallies: Sequence[Tally]) -> bool:
-    """Do to a hold, on its own accounts, what an entry asks. Say whether the hold is now gone."""
-    if hold.abandoned:
-        _spend(NOTHING.minus(_estimate(hold)), tallies, estimated=True)
-        return True
-    place(hold.size, tallies, -1)
-    if entry.hold == "drop":
-        return True
-    if entry.hold == "empty":
-        hold.size = NOTHING
+def release(hold: Hold, tallies: Sequence[Tally]) -> None:
+    """Take a hold off its accounts, or refund it if it was charged as an estimate."""
+    if hold.abandoned is None:
+        place(hold.size, tallies, -1)
     else:
-        usd, tokens = (
-            None if held is None else max(held - paid, 0)
-            for held, paid in zip(hold.size, entry.cost, strict=True)
-        )
-        hold.size = usd, tokens
-    place(hold.size, tallies)
-    return False
+        _spend(NOTHING.minus(_estimate(hold)), tallies, estimated=True)
+
+
+def remainder(hold: Hold, entry: Entry) -> Partial | None:
+    """The size that an entry leaves its hold at, or None if the hold is gone."""
+    if entry.hold == "drop" or hold.abandoned is not None:
+        return None
+    if entry.hold == "empty":
+        return NOTHING
+    usd, tokens = (
+        None if held is None else max(held - paid, 0)
+        for held, paid in zip(hold.size, entry.cost, strict=True)
+    )
+    return usd, tokens
 
 
 def charge(entry: Entry, tallies: Sequence[Tally]) -> None:
     """Add an entry's cost to its accounts."""
     _spend(entry.cost, tallies, entry.estimated)
-    for unit, cost in enumerate(entry.learned):
-        if cost:
+    for unit in UNITS:
+        if cost := entry.learned[unit]:
             for tally in tallies:
                 tally.last[unit] = cost
 
 
 def _spend(cost: Amount, tallies: Iterable[Tally], estimated: bool) -> None:
+    usd, tokens = cost
     for tally in tallies:
-        tally.spent = tally.spent.plus(cost)
+        tally.spent[USD] += usd
+        tally.spent[TOKENS] += tokens
         if estimated:
-            tally.estimated_usd += cost.usd
+            tally.estimated_usd += usd
 
 
 def _estimate(hold: Hold) -> Amount:
-    return Amount(hold.size[0] or 0, hold.size[1] or 0)
+    return Amount(hold.size[USD] or 0, hold.size[TOKENS] or 0)

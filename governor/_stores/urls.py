@@ -1,0 +1,44 @@
+"""From a URL to a store."""
+
+import re
+from importlib.util import find_spec
+
+from governor._stores.contract import Store
+from governor._stores.memory import MemoryStore
+
+_SQLITE = "sqlite:///relative/path.db or sqlite:////absolute/path.db"
+
+
+def open_store(url: str) -> Store:
+    """A new store object. It connects, or touches the disk, only when it is first used."""
+    # No message repeats the URL: in a malformed one there is no telling which part is a password.
+    parts = re.fullmatch(r"([a-z][a-z0-9+]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)
+    scheme, rest = (parts[1].lower(), parts[2]) if parts else (None, "")
+    if scheme == "memory":
+        return MemoryStore()
+    if scheme == "sqlite":
+        return _open_sqlite(rest)
+    if scheme in ("redis", "rediss"):
+        return _open_redis(f"{scheme}://{rest}")
+    problem = f"there is no store for {scheme}://" if scheme else "the store is not a URL"
+    raise ValueError(f"{problem}; pass memory://, redis://host:6379/0, {_SQLITE}")
+
+
+def _open_sqlite(rest: str) -> Store:
+    if not rest.startswith("/") or rest.endswith("/") or "\0" in rest:
+        raise ValueError(f"a SQLite store needs three slashes and a file; pass {_SQLITE}")
+    if rest == "/:memory:":
+        raise ValueError("a SQLite store is a file; for a store in memory pass memory://")
+    if "?" in rest:
+        raise ValueError(f"a SQLite store takes no options after '?'; pass {_SQLITE}")
+    from governor._stores.sqlite import SqliteStore
+
+    return SqliteStore(rest[1:])
+
+
+def _open_redis(url: str) -> Store:
+    if find_spec("redis") is None:
+        raise ImportError("a Redis store needs its client: pip install 'loop-governor[redis]'")
+    from governor._stores.redis import RedisStore
+
+    return RedisStore(url)
