@@ -1,8 +1,26 @@
 """Follow the JSON output of `claude -p` or `codex exec` while the command runs."""
 
+import re
+from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass
 
-from governor._values.step import Step
+from pydantic import ValidationError
+
+from governor._transcripts.conversation import Conversation
+from governor._transcripts.fields import MAX_DOLLARS, Record, add_usage
+from governor._transcripts.formats import claude_code, codex
+from governor._transcripts.recorded import Malformed
+from governor._transcripts.records import opens_json, salvage
+from governor._transcripts.source import MAX_CHARACTERS
+from governor._values.clip import clip
+from governor._values.step import Step, ToolCall, Usage
+
+_KEPT_CALLS = 500
+_KEPT_CHARACTERS = 20_000
+_HTTP_STATUS = re.compile(
+    r"\b(?:status(?: code)?|API Error|HTTP)\W{1,3}([45]\d\d)\b", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -10,7 +28,7 @@ class AgentReport:
     """What one start of the agent did."""
 
     step: Step
-    """Its calls, its final text, its cost or usage, and its error if it failed."""
+    """Its latest calls, its final text, its cost or usage, and its error if it failed."""
     http_status: int | None
     """The API's status behind that error, if the agent told it."""
 
@@ -18,10 +36,90 @@ class AgentReport:
 class AgentStream:
     """Use one for all iterations: a resumed Codex thread reports running totals."""
 
+    def __init__(self) -> None:
+        self._codex = codex.ExecEvents()
+        self._attempt = _Attempt(self._codex)
+
     def feed(self, line: str) -> bool:
         """Take one line of output, and say whether it was an agent's event. Never raises."""
-        raise NotImplementedError
+        taken = False
+        if len(line) <= MAX_CHARACTERS and opens_json(line):
+            with suppress(Malformed, ValidationError):
+                for event in salvage(line)[0]:
+                    taken = self._attempt.add(event) or taken
+        return taken
 
     def finish(self) -> AgentReport | None:
         """Report on the lines since the last call; None if no event was among them."""
-        raise NotImplementedError
+        attempt, self._attempt = self._attempt, _Attempt(self._codex)
+        return attempt.report()
+
+
+class _Attempt:
+    """Folds the turns of one start of the agent into a single step."""
+
+    def __init__(self, codex_events: codex.ExecEvents) -> None:
+        self._codex = codex_events
+        self._claude = claude_code.Events()
+        self._conversation = Conversation(self._fold)
+        self._seen = False
+        self._calls: deque[ToolCall] = deque(maxlen=_KEPT_CALLS)
+        self._text = ""
+        self._error: str | None = None
+        self._cost: float | None = None
+        self._turn_usage: Usage | None = None
+        self._result_usage: Usage | None = None
+        self._result: claude_code.Result | None = None
+
+    def add(self, event: Record) -> bool:
+        if codex.recognises_exec(event):
+            self._codex.add(self._conversation, event)
+        elif not claude_code.recognises(event):
+            return False
+        elif result := self._claude.add(self._conversation, event):
+            self._result = result
+            if result.cost is not None:
+                self._cost = min((self._cost or 0.0) + result.cost, MAX_DOLLARS)
+            if result.usage:
+                self._result_usage = add_usage(self._result_usage, result.usage)
+        self._seen = True
+        return True
+
+    def report(self) -> AgentReport | None:
+        if not self._seen:
+            return None
+        final = self._conversation.last
+        self._conversation.flush()
+        # A Codex turn can hold several messages, and only the last is the answer.
+        text = final.texts[-1] if final and final.texts else self._text
+        # The turns' own output counts are placeholders, but only they name the model.
+        usage = self._result_usage or self._turn_usage
+        if usage and self._turn_usage:
+            usage = usage.model_copy(update={"model": self._turn_usage.model})
+        step = Step(
+            text=(self._result and self._result.text) or text,
+            calls=list(self._calls),
+            cost=self._cost,
+            usage=usage,
+            error=self._error,
+        )
+        return AgentReport(step, self._http_status())
+
+    def _fold(self, turn: Step) -> None:
+        for call in turn.calls:
+            small = {
+                key: clip(getattr(call, key), _KEPT_CHARACTERS) for key in ("arguments", "result")
+            }
+            self._calls.append(call.model_copy(update=small))
+        self._text = turn.text or self._text
+        self._error = str(turn.error) if turn.error else None
+        if turn.usage and (turn.usage.input_tokens or turn.usage.output_tokens):
+            self._turn_usage = add_usage(self._turn_usage, turn.usage)
+
+    def _http_status(self) -> int | None:
+        if self._error is None:
+            return None
+        if self._result and self._result.http_status:
+            return self._result.http_status
+        status = _HTTP_STATUS.search(self._error)
+        return int(status[1]) if status else None

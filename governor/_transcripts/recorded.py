@@ -1,9 +1,27 @@
-"""What the readers give, and what they raise."""
+"""What the readers take, give and raise."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from governor._values.step import Step
+
+FORMATS = (
+    "anthropic-messages",
+    "atif",
+    "bracket",
+    "claude-code",
+    "codex-exec",
+    "codex-rollout",
+    "csv",
+    "governor",
+    "json-rows",
+    "mini-swe-agent",
+    "openai-chat",
+    "openai-responses",
+    "runs",
+)
+COLUMNS = ("cost", "score", "kept", "error", "session_id", "time", "iteration")
+"""What a home-made log may say about an iteration."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,124 @@
+"""Codex: what `codex exec --json` prints, and the rollout files of its sessions."""
+
+from governor._transcripts.conversation import Conversation
+from governor._transcripts.fields import (
+    Record,
+    add_usage,
+    child,
+    instant,
+    result_of,
+    string,
+    text_of,
+    usage_of,
+)
+from governor._transcripts.formats import openai_responses
+from governor._values.step import Usage
+
+_EXEC_EVENTS = (
+    "thread.started",
+    "turn.started",
+    "turn.completed",
+    "turn.failed",
+    "item.started",
+    "item.updated",
+    "item.completed",
+)
+_ROLLOUT_LINES = ("session_meta", "response_item", "turn_context", "event_msg")
+
+
+def recognises_exec(event: Record) -> bool:
+    return event.get("type") in _EXEC_EVENTS
+
+
+def recognises_rollout(line: Record) -> bool:
+    return line.get("type") in _ROLLOUT_LINES and "payload" in line
+
+
+class _RunningTotal:
+    """Codex reports a thread's tokens so far, and repeats the report."""
+
+    def __init__(self) -> None:
+        self._total: Usage | None = None
+
+    def settle(self, conversation: Conversation, total: Usage | None) -> None:
+        """Put what is new in `total` on the latest turn."""
+        if total is None:
+            return
+        restarted = self._total is not None and total.input_tokens < self._total.input_tokens
+        new = total if restarted else add_usage(self._total, total, -1)
+        self._total = total
+        if conversation.last and (new.input_tokens or new.output_tokens):
+            conversation.last.usage = add_usage(conversation.last.usage, new)
+
+
+class ExecEvents:
+    """The stream does not mark a model's turns, so each finished call ends one."""
+
+    def __init__(self) -> None:
+        self._thread = ""
+        self._tokens = _RunningTotal()
+
+    def add(self, conversation: Conversation, event: Record) -> None:
+        match event.get("type"):
+            case "thread.started":
+                thread = string(event, "thread_id")
+                if not thread or thread != self._thread:
+                    self._thread, self._tokens = thread, _RunningTotal()
+                conversation.id = conversation.id or thread
+            case "item.completed":
+                _add_item(conversation, child(event, "item"))
+            case "turn.completed":
+                if conversation.last is None:
+                    conversation.reply()
+                self._tokens.settle(conversation, usage_of(child(event, "usage")))
+                conversation.replying = False
+            case "turn.failed":
+                error = string(child(event, "error"), "message") or "the turn failed"
+                conversation.continue_reply().error = error
+                conversation.replying = False
+
+
+def _add_item(conversation: Conversation, item: Record) -> None:
+    name, result = string(item, "type"), item.get("status")
+    match name:
+        case "agent_message":
+            conversation.continue_reply().say(text_of(item.get("text")))
+            return
+        case "command_execution":
+            arguments, result = {"command": item.get("command")}, item.get("aggregated_output")
+        case "mcp_tool_call":
+            name = f"{string(item, 'server')}.{string(item, 'tool')}"
+            arguments = child(item, "arguments")
+            content = result_of(child(item, "result").get("content"))
+            result = string(child(item, "error"), "message") or content or item.get("result")
+        case "file_change":
+            arguments = {"changes": item.get("changes")}
+        case "web_search":
+            arguments = {"query": item.get("query")}
+        case _:
+            return
+    failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
+    conversation.continue_reply().call(name, arguments, string(item, "id"))
+    conversation.result(string(item, "id"), result, failed)
+
+
+class RolloutLines:
+    """Responses items. The `event_msg` lines repeat them, and add only the tokens."""
+
+    def __init__(self) -> None:
+        self._model = ""
+        self._tokens = _RunningTotal()
+
+    def add(self, conversation: Conversation, line: Record) -> None:
+        conversation.set_time(instant(line.get("timestamp")))
+        payload = child(line, "payload")
+        match line.get("type"):
+            case "session_meta":
+                conversation.id = conversation.id or string(payload, "id")
+            case "turn_context":
+                self._model = string(payload, "model") or self._model
+            case "response_item":
+                openai_responses.add(conversation, payload)
+            case "event_msg" if payload.get("type") == "token_count":
+                total = child(child(payload, "info"), "total_token_usage")
+                self._tokens.settle(conversation, usage_of(total, self._model))

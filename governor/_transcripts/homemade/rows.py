@@ -1,0 +1,135 @@
+"""Make runs of a home-made log's rows: one run for each session, one step for each row."""
+
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from governor._transcripts import own_log
+from governor._transcripts.fields import MAX_DOLLARS, Record, amount
+from governor._transcripts.homemade.cells import Numbers, TwoWays, error_text, flag, is_missing
+from governor._transcripts.homemade.clock import EARLIEST_DATE, Clock
+from governor._transcripts.homemade.columns import Columns
+from governor._transcripts.recorded import Malformed, RecordedRun
+from governor._transcripts.source import Source, quote
+from governor._transcripts.spool import Spool, Spooled
+from governor._values.step import Step
+
+
+class _Row(NamedTuple):
+    cost: float | TwoWays | None
+    score: float | TwoWays | None
+    kept: bool | None
+    error: str | None
+    time: float | TwoWays | None
+    iteration: int | None
+
+
+def from_json(source: Source, records: Iterable[Record], columns: Columns) -> Iterator[Record]:
+    seen: set[str] = set()
+    for record in records:
+        if own_log.recognises(record):
+            raise Malformed("a governor event follows other JSON; give the format as 'governor'")
+        positions = columns.only_positions(columns.locate(record))
+        if columns.has_measure(positions) or "iteration" in positions:
+            seen.update(positions)
+            cells = list(record.values())
+            yield {column: cells[at] for column, at in positions.items()}
+        else:
+            source.warn("the line has no cost, score, kept or error, and was left out")
+    source.line = 0
+    if not columns.has_measure(seen):
+        raise Malformed(columns.none_found)
+    columns.require_renamed(seen)
+
+
+def read(source: Source, rows: Iterable[Record], format: str) -> Iterator[RecordedRun]:
+    log, spool = _Log(source), Spool()
+    session = source.name
+    for cells in rows:
+        # Spreadsheets name a session on its first row alone.
+        if not is_missing(cells.get("session_id")):
+            session = str(cells["session_id"]).strip()
+        spool.add(session, tuple(log.read_row(cells)))
+    log.refuse_doubts()
+    for session, _, kept in spool.runs():
+        steps = log.steps(session, kept.map(_Row._make))
+        yield RecordedRun(id=session, format=format, steps=steps)
+
+
+class _Log:
+    """How a row reads can depend on rows below it, so steps are made after the last one."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._numbers = Numbers()
+        self._clock = Clock()
+        self._marks_kept = False
+
+    def read_row(self, cells: Record) -> _Row:
+        line, iteration = self._source.line, str(cells.get("iteration"))
+        cost = self._numbers.read(cells.get("cost"), "cost", line)
+        amount(cost.second if isinstance(cost, TwoWays) else cost, "cost", MAX_DOLLARS)
+        kept = flag(cells.get("kept"), "kept")
+        self._marks_kept = self._marks_kept or kept is not None
+        return _Row(
+            cost=cost,
+            score=self._numbers.read(cells.get("score"), "score", line),
+            kept=kept,
+            error=error_text(cells.get("error")),
+            time=self._clock.read(cells.get("time"), line),
+            iteration=int(iteration) if iteration.isdecimal() and len(iteration) < 20 else None,
+        )
+
+    def refuse_doubts(self) -> None:
+        self._source.line = 0
+        if doubt := self._numbers.doubt() or self._clock.doubt():
+            self._source.line, cause = doubt
+            raise Malformed(cause)
+
+    def steps(self, session: str, rows: Spooled[_Row]) -> Spooled[Step]:
+        if len(rows) > 1 and self._newest_first(rows):
+            rows = rows[::-1]
+        return rows.map(partial(self._step, self._origin(session, rows)))
+
+    def _newest_first(self, rows: Spooled[_Row]) -> bool:
+        top, bottom = rows[0], rows[-1]
+        start, end = self._clock.settle(top.time), self._clock.settle(bottom.time)
+        if start and end and start != end and end > EARLIEST_DATE:
+            return start > end and _never_falls(self._times(rows[::-1]))
+        if top.iteration is None or bottom.iteration is None or top.iteration <= bottom.iteration:
+            return False
+        return _never_falls(row.iteration for row in rows[::-1])
+
+    def _origin(self, session: str, rows: Spooled[_Row]) -> float | None:
+        """The time at which the run began, or None if the column is no clock."""
+        first = next((time for time in self._times(rows) if time is not None), None)
+        if first is None:
+            return None
+        if not _never_falls(self._times(rows)):
+            cause = "go backwards, so its rows are read in file order and without times"
+            self._source.warn(f"the times of {quote(session)} {cause}")
+            return None
+        return 0.0 if self._clock.counts_from_start else first
+
+    def _times(self, rows: Iterable[_Row]) -> Iterator[float | None]:
+        return (self._clock.settle(row.time) for row in rows)
+
+    def _step(self, origin: float | None, row: _Row) -> Step:
+        time = self._clock.settle(row.time)
+        return Step(
+            cost=self._numbers.settle(row.cost),
+            # Where some rows are marked as kept, a blank means that this one was not.
+            score=self._numbers.settle(row.score) if row.kept or not self._marks_kept else None,
+            error=row.error,
+            at=None if time is None or origin is None else time - origin,
+        )
+
+
+def _never_falls(values: Iterable[float | None]) -> bool:
+    highest = float("-inf")
+    for value in values:
+        if value is not None:
+            if value < highest:
+                return False
+            highest = value
+    return True
