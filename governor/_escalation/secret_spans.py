@@ -42,7 +42,7 @@ _PATTERNS = [
             (?: :[ ]?\w{{1,20}}[ ]=(?!=) | := | => | =(?!=) | :(?!:) ) {_GAP} {_VALUE}""",
         rf"""(?:{_PASSWORD}|cookie) (?: :[ ] | [ ]=[ ] ) {_NO_SECRET} ([^\s"'][^\n"']*)""",
         rf"""{_NAME} {_QUOTE}? (?:[,\s]|\\n){{1,40}} {_QUOTE}? value {_QUOTE}? : {_GAP} {_VALUE}""",
-        rf"<[\w:-]{{0,40}}? {_NAME} > ([^<\n]+)",
+        rf"<[\w:-]{{0,40}}? {_NAME} > ([^<]+) (?=</)",
         rf"(?:{_PASSWORD}|api[ _]key|token) [ ]is:?[ ] (?=\S{{0,40}}[\d\"'`]) {_VALUE}",
         rf"(?: {_PASSWORD} | identified[ ]by ) [ ] {_QUOTED}",
         r"login [ ] \S{1,80} \s{1,20} password [ ] (\S+)",
@@ -71,7 +71,7 @@ _PATTERNS = [
 
 _KEY_FENCE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{0,5}")
 _UNTIL_BRACKET = re.compile(r"[^\[\]]*")
-_ENCODED = re.compile(r"[A-Za-z0-9+/_-]{32,}={0,2}")
+_ENCODED = re.compile(r"[A-Za-z0-9+/%_-]{32,}={0,2}")
 _CUT = re.compile(r"\[\.\.\. \d+ characters cut \.\.\.\]")  # as `clip_text` writes it
 _BESIDE_CUT = re.compile(r".{0,120}[\w+/=.~%-]*", re.S)
 
