@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Awaitable, Iterable, Iterator
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from governor._values.step import Step
+from governor._values.stop import Stop
 from governor._values.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -44,10 +45,35 @@ class Condition(ABC):
         """
 
 
+class Progress(Protocol):
+    """What a limit sees of a run."""
+
+    @property
+    def started(self) -> int:
+        """Steps that have ended or are in flight."""
+
+    @property
+    def elapsed(self) -> float: ...
+
+    @property
+    def opened_at(self) -> float:
+        """When this process took the run up, by `time.monotonic`."""
+
+
 class Limit(Condition):
     """A condition that acts before a step starts, and so has nothing to say after it."""
 
+    _interrupts = False
+    """Whether it also cancels work in flight."""
+
     def check(self, run: Run, step: Step) -> None:
+        return None
+
+    def _stop(self, progress: Progress) -> Stop | None:
+        """Why no further step may start."""
+        return None
+
+    def _steps_left(self, progress: Progress) -> int | None:
         return None
 
 
@@ -90,6 +116,14 @@ class Both(Condition):
             " and ".join(verdict.reason for _, verdict in halts),
             evidence={part._title(): verdict.evidence for part, verdict in halts},
         )
+
+
+def flattened(conditions: Iterable[Condition]) -> Iterator[Condition]:
+    """The conditions, and the parts of those that were combined."""
+    for condition in conditions:
+        yield condition
+        if isinstance(condition, Both):
+            yield from flattened(condition.parts)
 
 
 def checked(condition: Condition, answer: object) -> Answer:

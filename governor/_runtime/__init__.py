@@ -1,0 +1,1 @@
+"""The governor and its runs. Start with `state.py`, then `engine.py`."""

@@ -39,3 +39,10 @@ class PermanentError(Exception):
 
 class StoreError(Exception):
     """A store cannot be used. The message names the cause and never holds a password."""
+
+
+def caused_by(error: object, kinds: tuple[type[BaseException], ...]) -> bool:
+    """Whether `error` is of one of these kinds, or is a group with one in it."""
+    if isinstance(error, BaseExceptionGroup) and kinds:
+        return error.subgroup(kinds) is not None
+    return isinstance(error, kinds)

@@ -1,5 +1,6 @@
-"""Checks for numeric settings, so that a wrong one fails where it is written."""
+"""Checks for settings, so that a wrong one fails where it is written."""
 
+import inspect
 import math
 from decimal import Decimal
 from numbers import Integral, Real
@@ -19,3 +20,16 @@ def positive_count(name: str, value: object) -> int:
     if not isinstance(value, Integral) and not number.is_integer():
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     return int(number)
+
+
+def takes(function: object, arguments: int) -> bool:
+    """Whether `function` can be called with this many positional arguments."""
+    if not callable(function):
+        return False
+    try:
+        inspect.signature(function).bind(*range(arguments))
+    except TypeError:
+        return False
+    except ValueError:  # some built-ins have no signature
+        pass
+    return True

@@ -1,0 +1,34 @@
+"""A cap on time."""
+
+from governor._conditions.contract import Limit, Progress
+from governor._values.outcome import Status
+from governor._values.settings import positive_number
+from governor._values.stop import Stop
+
+
+class Deadline(Limit):
+    """End the run after `seconds`. A single step that takes longer than `step` is a failure."""
+
+    _interrupts = True
+
+    def __init__(self, seconds: float | None = None, *, step: float | None = None) -> None:
+        if seconds is None and step is None:
+            raise ValueError("Deadline needs seconds, step= or both, as in Deadline(600, step=60)")
+        self.seconds = None if seconds is None else positive_number("Deadline(seconds)", seconds)
+        self.step = None if step is None else positive_number("Deadline(step=)", step)
+
+    def _stop(self, progress: Progress) -> Stop | None:
+        if self.seconds is None or progress.elapsed < self.seconds:
+            return None
+        return self._passed(progress)
+
+    def _passed(self, progress: Progress) -> Stop:
+        evidence = {"limit": self.seconds, "elapsed": round(progress.elapsed, 3)}
+        reason = f"reached the deadline of {self.seconds:g} s"
+        return Stop(Status.EXHAUSTED, self._title(), reason, evidence)
+
+    def _steps_left(self, progress: Progress) -> int | None:
+        elapsed = progress.elapsed
+        if self.seconds is None or not progress.started or not elapsed:
+            return None
+        return int((self.seconds - elapsed) * progress.started / elapsed)

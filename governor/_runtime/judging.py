@@ -1,0 +1,193 @@
+"""From a finished step to one decision. In order of strength:
+
+1. A stop that is already latched, a condition that raised, or an ending that the step declares.
+2. The step is done, and verified if there is a check.
+3. A kill, an unknown cost, then the first condition that halts.
+4. The classifier, if a condition is suspicious.
+5. Nudges, all of which reach the model.
+"""
+
+import inspect
+from collections.abc import Awaitable
+from dataclasses import replace
+
+from governor._conditions.contract import Answer, Condition, checked
+from governor._runtime import paying, stops
+from governor._runtime.core import Core, Interrupted
+from governor._runtime.escalating import escalate
+from governor._runtime.state import Admission
+from governor._runtime.waiting import Waiting
+from governor._values.outcome import Status
+from governor._values.step import Step
+from governor._values.stop import Stop
+from governor._values.verdict import Verdict
+
+CONTINUE = Verdict()
+
+_NOT_DONE = {
+    "failed": Verdict(
+        "nudge",
+        "verify",
+        "false done: the step said that it was done, but the check did not pass",
+        "You said that the task is done, but its check does not pass. Find what is still "
+        "missing and fix it, or say what blocks you.",
+    ),
+    "not_run": Verdict(
+        "nudge",
+        "verify",
+        "the step said that it was done, but the check raised and was not run",
+        "You said that the task is done, but its check could not be run, so that is not "
+        "confirmed. Make sure that the check can run, or say what blocks it.",
+    ),
+}
+
+
+class Hearing:
+    """Built under the run's lock, where it asks the conditions up to the first async one."""
+
+    def __init__(self, core: Core, step: Step, admission: Admission) -> None:
+        self._core, self._step, self._admission = core, step, admission
+        self.check: str | None = None
+        self._verdicts: list[tuple[Condition, Verdict]] = []
+        self._fault: Stop | None = None
+        self._unasked = iter(core.policy.judges if core.state.stop is None else ())
+        self._pending = self._ask()
+
+    async def decide(self, waiting: Waiting) -> Verdict | Stop:
+        core, state = self._core, self._core.state
+        try:
+            while self._pending:
+                await self._await(waiting, *self._pending)
+            decision = state.stop or await self._weigh(waiting)
+        except Interrupted:
+            decision = CONTINUE
+        with state.lock:
+            if state.stop is not None or isinstance(decision, Stop):
+                return state.stop or self._end(decision)
+            if decision.action == "nudge" and not core.policy.dry_run:
+                state.nudge = decision.message
+                state.nudges += 1
+        return decision
+
+    def _ask(self) -> tuple[Condition, Awaitable[Answer]] | None:
+        for condition in self._unasked:
+            try:
+                answer = condition.check(self._core.run, self._step)
+                if answer is not None and inspect.isawaitable(answer):
+                    return condition, answer
+                self._note(condition, answer)
+            except Exception as error:
+                self._note_fault(condition, error)
+        return None
+
+    async def _await(
+        self, waiting: Waiting, condition: Condition, later: Awaitable[Answer]
+    ) -> None:
+        try:
+            self._note(condition, await self._core.wait_for(waiting, lambda: later))
+        except Interrupted:
+            raise
+        except Exception as error:
+            self._note_fault(condition, error)
+        finally:
+            if inspect.iscoroutine(later) and not later.cr_running:
+                later.close()  # a cancellation may have come before it began
+        with self._core.state.lock:
+            self._pending = self._ask()
+
+    def _note(self, condition: Condition, answer: object) -> None:
+        verdict = checked(condition, answer)
+        if verdict is not None and verdict.action != "continue":
+            named = verdict if verdict.condition else replace(verdict, condition=condition._title())
+            self._verdicts.append((condition, named))
+
+    def _note_fault(self, condition: Condition, error: Exception) -> None:
+        if self._fault is None:
+            self._fault = self._first_halt() or stops.guard_raised(condition._title(), error)
+            self._fault = replace(self._fault, yields=False)
+            if not self._core.policy.dry_run:
+                self._core.state.error = error
+
+    async def _weigh(self, waiting: Waiting) -> Verdict | Stop:
+        core, step = self._core, self._step
+        stop = stops.declared(step) or self._fault or stops.denied(step.error)
+        if stop and not (core.policy.dry_run and self._is_done()):
+            return stop
+        if self._is_done():
+            self.check = await verify(core, waiting)
+            if self.check in (None, "passed") or core.policy.dry_run:
+                return stops.DONE
+        if stop := self._halt():
+            return stop
+        if not self._verdicts and self.check is None:
+            return CONTINUE
+        if halt := await self._resolve_suspicions(waiting):
+            return halt
+        return self._nudge()
+
+    def _is_done(self) -> bool:
+        return self._step.done and self._step.error is None and not self._step.blocked
+
+    def _halt(self) -> Stop | None:
+        core, bill = self._core, self._admission.bill
+        interruption = core.interruption()
+        # A deadline that has passed is the next admission's to report.
+        if interruption is not None and interruption.status is Status.KILLED:
+            return interruption
+        unknown = paying.unknown_cost(core, bill) if bill.unpriced else None
+        return self._admission.would_stop or unknown or self._first_halt()
+
+    def _first_halt(self) -> Stop | None:
+        return next((_stop_from(v) for _, v in self._verdicts if v.action == "halt"), None)
+
+    async def _resolve_suspicions(self, waiting: Waiting) -> Stop | None:
+        suspicions = [verdict for _, verdict in self._verdicts if verdict.action == "suspect"]
+        if not suspicions or self._core.policy.classifier is None:
+            return None
+        halt, cleared = await escalate(self._core, waiting, self._step, suspicions)
+        self._verdicts = [(c, v) for c, v in self._verdicts if v not in cleared]
+        return _stop_from(halt) if halt else None
+
+    def _nudge(self) -> Verdict:
+        nudges = [_NOT_DONE[self.check]] if self.check else []
+        with self._core.state.lock:
+            for condition, verdict in self._verdicts:
+                condition._on_nudge(self._core.run)
+                nudges.append(verdict)
+        if not nudges:
+            return CONTINUE
+        message = "\n\n".join(dict.fromkeys(nudge.message or nudge.reason for nudge in nudges))
+        return replace(nudges[0], action="nudge", message=message)
+
+    def _end(self, decision: Verdict | Stop) -> Stop:
+        assert isinstance(decision, Stop)
+        core = self._core
+        # A dry run ends only on the step's own word, or from outside the policy.
+        binding = (stops.DONE, stops.declared(self._step), core.interruption())
+        if core.policy.dry_run and decision not in binding:
+            return decision
+        return core.state.latch(decision)
+
+
+def _stop_from(halt: Verdict) -> Stop:
+    status = halt.status or Status.HALTED
+    return Stop(status, halt.condition, halt.reason, halt.evidence, yields=True)
+
+
+async def verify(core: Core, waiting: Waiting) -> str | None:
+    """`"passed"`, `"failed"` or `"not_run"`; None if the policy has no check of done."""
+    check = core.policy.verify
+    if check is None:
+        return None
+    try:
+        await core.send(waiting)  # the books must not wait for it
+        answer = check(core.run)
+        if inspect.isawaitable(answer):
+            later = answer
+            answer = await core.wait_for(waiting, lambda: later)
+        return "passed" if answer else "failed"
+    except Interrupted:
+        raise
+    except Exception as error:
+        core.reporter.event("check_not_run", "warning", error=type(error).__name__)
+        return "not_run"

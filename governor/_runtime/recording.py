@@ -1,0 +1,130 @@
+"""After a step: settle the money, judge the step, write one log line, and save the run."""
+
+from governor._runtime import paying, stops
+from governor._runtime.admitting import try_to_admit
+from governor._runtime.core import Core
+from governor._runtime.judging import CONTINUE, Hearing
+from governor._runtime.state import Admission
+from governor._runtime.waiting import Waiting, caller
+from governor._values.outcome import Status
+from governor._values.step import Step
+from governor._values.stop import Stop
+from governor._values.verdict import Verdict
+
+_CUT_SHORT = Verdict(reason="the step was cut short")
+
+
+async def record(core: Core, waiting: Waiting, step: Step, ticket: str | None) -> Verdict:
+    if not isinstance(step, Step):
+        raise TypeError(f"record() takes a Step, not a {type(step).__name__}")
+    state = core.state
+    with state.lock:
+        admission = state.find(ticket, caller())
+        if admission is not None:
+            admission.is_taken = True
+    if admission is None:
+        admission = await _admit_late(core, waiting, step)
+    step = _with_timing(core, admission, step)
+
+    decision: Verdict | Stop = _CUT_SHORT
+    with state.lock:  # one hold of the lock, so that conditions see this step's own number
+        number = _count(core, admission, step, is_cut_short=False)
+        hearing = Hearing(core, step, admission)
+    try:
+        decision = await hearing.decide(waiting)
+    finally:
+        with state.lock:
+            state.release(admission)
+            decision = _save(core) or decision
+        core.reporter.iteration(number, step, admission.bill, _as_logged(decision), hearing.check)
+        await core.send(waiting)
+    if core.policy.dry_run and state.stop is None:
+        return CONTINUE
+    if isinstance(decision, Verdict):
+        return decision
+    return CONTINUE if decision is stops.DONE else decision.verdict()
+
+
+def cut_short(core: Core, admission: Admission, step: Step) -> None:
+    """Account for a step that will not be judged. The caller then sends what this queues."""
+    state = core.state
+    with state.lock:
+        if state.find(admission.ticket, None) is None or admission.ticket in state.cut_short:
+            return
+        step = _stamped(step, state.elapsed)
+        kept = state.value, state.error, state.nudge
+        number = _count(core, admission, step, is_cut_short=True)
+        state.value, state.error, state.nudge = kept
+        state.release(admission)
+        stop = state.stop
+    has_halted = stop is not None and stop.status is not Status.COMPLETE
+    core.reporter.iteration(
+        number, step, admission.bill, stop if stop and has_halted else _CUT_SHORT, None
+    )
+
+
+async def _admit_late(core: Core, waiting: Waiting, step: Step) -> Admission:
+    """The step has already run, so it is counted even if it would have been refused."""
+    state = core.state
+    admission = Admission(core.ticket(), caller(), managed=True)
+    try:
+        stop = (
+            None
+            if state.is_closed
+            else await try_to_admit(core, waiting, admission, may_wait=False)
+        )
+    except BaseException:
+        state.begin(admission)
+        cut_short(core, admission, step)
+        core.wallet.send_later()
+        raise
+    with state.lock:
+        if stop is not None:
+            state.latch(stop)
+            state.stand()
+        if state.between_steps is not None:
+            admission.bill.include(state.between_steps)
+            state.between_steps = None
+    admission.is_taken, admission.began = True, None
+    return admission
+
+
+def _count(core: Core, admission: Admission, step: Step, *, is_cut_short: bool) -> int:
+    paying.settle(core, admission, step, is_cut_short=is_cut_short)
+    core.state.count(admission, step)
+    return core.state.iterations
+
+
+def _with_timing(core: Core, admission: Admission, step: Step) -> Step:
+    if step.at is None:
+        step = _stamped(step, core.state.elapsed)
+    else:
+        core.state.advance_clock(step.at)
+    limit, began = core.policy.step_seconds, admission.began
+    if limit and began is not None and step.error is None and core.state.elapsed - began > limit:
+        return step.model_copy(update={"error": overrun(limit)})
+    return step
+
+
+def _stamped(step: Step, at: float) -> Step:
+    return step if step.at is not None else step.model_copy(update={"at": at})
+
+
+def overrun(seconds: float) -> TimeoutError:
+    return TimeoutError(f"the step took longer than {seconds:g} s")
+
+
+def _save(core: Core) -> Stop | None:
+    """Queue the run's state. A memory store dies with the process, so it can wait for the close."""
+    if not core.link.store.durable or core.state.is_closed:
+        return None
+    try:
+        core.wallet.outboxes[0].save(core.snapshot())
+    except (TypeError, ValueError, RecursionError) as error:
+        stop = stops.unsaved(error)
+        return stop if core.policy.dry_run else core.state.go_wrong(stop)
+    return None
+
+
+def _as_logged(decision: Verdict | Stop) -> Verdict | Stop:
+    return Verdict(reason=decision.reason) if decision is stops.DONE else decision

@@ -1,0 +1,189 @@
+"""A run's state machine. It does no I/O and never waits; callers hold `lock` to change it.
+
+                 admit                                  close
+    (open) ◀───────────────▶ steps in flight ───────────────────────▶ (closed)
+       │         record            │                                     ▲
+       │ a limit refuses           │ a step is done, or a condition halts │
+       └────────────────────▶  (stopped) ─────────────────────────────────┘
+
+`stop` is latched: the first one stands, and no step is admitted after it. Steps that are already in
+flight are still recorded, even after the close. There are two exceptions to the latch:
+
+- A condition's halt *yields* to a decorated loop that returns without asking for another step.
+- `complete` gives way to whatever then goes wrong before the run is closed.
+"""
+
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from governor._conditions.contract import Condition, flattened
+from governor._runtime.bill import Bill
+from governor._values.clip import clip, clip_text, describe
+from governor._values.outcome import Status
+from governor._values.step import Step, ToolCall
+from governor._values.stop import Stop
+
+RECENT_STEPS = 50
+_CALLS_KEPT = 32
+_GENTLE_REFUSALS = 1000
+
+
+@dataclass(slots=True, eq=False)
+class Admission:
+    """Leave for one step to run."""
+
+    ticket: str
+    caller: object = None
+    """The task or thread that asked for it."""
+    managed: bool = False
+    """The runtime itself records it, so a `record()` with no ticket is about another step."""
+    inherited: bool = False
+    """An earlier process left it open, and the next `admit()` takes it over."""
+    is_taken: bool = False
+    """A `record()` has claimed it."""
+    is_counted: bool = False
+    began: float | None = None
+    would_stop: Stop | None = None
+    """What a dry run let pass."""
+    bill: Bill = field(default_factory=Bill)
+
+
+class RunState:
+    def __init__(self, conditions: tuple[Condition, ...]) -> None:
+        self.lock = threading.RLock()
+        self.opened_at = self._origin = time.monotonic()
+        self.stop: Stop | None = None
+        self.stopped_after = 0.0
+        self.is_closed = False
+        self.in_flight: dict[str, Admission] = {}
+        self.cut_short: dict[str, Admission] = {}
+        """Steps that the close counted while they were still running."""
+        self.between_steps: Bill | None = None
+        """Charges made with no step in flight. They belong to a step recorded without `admit()`."""
+        self.iterations = 0
+        self._counted_in_flight = 0
+        self.steps: deque[Step] = deque(maxlen=RECENT_STEPS)
+        self.value: Any = None
+        self.error: BaseException | str | None = None
+        self.nudge: str | None = None
+        self.nudges = 0
+        self.escalations = 0
+        self.condition_states: dict[str, dict[str, Any]] = {}
+        self._state_names: dict[int, tuple[str, Condition]] = {}
+        self._refused: list[object] = []
+        for condition in flattened(conditions):
+            self._name_state(condition)
+
+    @property
+    def elapsed(self) -> float:
+        return time.monotonic() - self._origin
+
+    def advance_clock(self, elapsed: float) -> None:
+        """A resumed or replayed run is older than this process has seen."""
+        self._origin = min(self._origin, time.monotonic() - elapsed)
+
+    @property
+    def started(self) -> int:
+        return self.iterations + len(self.in_flight) - self._counted_in_flight
+
+    def latch(self, stop: Stop) -> Stop:
+        """Stop the run unless it has stopped already, and give the stop that stands."""
+        return self.stop or self.overrule(stop)
+
+    def overrule(self, stop: Stop) -> Stop:
+        self.stopped_after, self.stop = self.elapsed, stop
+        return stop
+
+    def go_wrong(self, stop: Stop) -> Stop:
+        """As `latch`, for something that happened after the run may have been done."""
+        if self.stop is None or self.stop.status is Status.COMPLETE:
+            return self.overrule(stop)
+        return self.stand()
+
+    def stand(self) -> Stop:
+        """Another step was asked for, so the stop no longer yields."""
+        assert self.stop is not None
+        if self.stop.yields:
+            self.stop = replace(self.stop, yields=False)
+        return self.stop
+
+    def refuse(self, caller: object) -> bool:
+        """Note a refusal, and say whether an earlier one has evidently been swallowed."""
+        if caller in self._refused or len(self._refused) >= _GENTLE_REFUSALS:
+            return True
+        self._refused.append(caller)
+        return False
+
+    def begin(self, admission: Admission) -> None:
+        admission.began = self.elapsed
+        self.in_flight[admission.ticket] = admission
+
+    def find(self, ticket: str | None, caller: object) -> Admission | None:
+        """The step that a caller means: the one named, else its own newest, else the oldest."""
+        if ticket is not None:
+            admission = self.in_flight.get(ticket) or self.cut_short.get(ticket)
+            return None if admission is None or admission.is_taken else admission
+        oldest = None
+        for admission in reversed((self.cut_short if self.is_closed else self.in_flight).values()):
+            if not admission.managed and not admission.is_taken:
+                if admission.caller is caller:
+                    return admission
+                oldest = admission
+        return oldest
+
+    def count(self, admission: Admission, step: Step) -> None:
+        """A step has ended. Its admission stays in flight, with its hold, until `release`."""
+        admission.is_taken = admission.is_counted = True
+        if self.cut_short.pop(admission.ticket, None) is None:
+            self.iterations += 1
+        self.in_flight[admission.ticket] = admission
+        self._counted_in_flight += 1
+        self.nudge = None
+        self.error = step.error
+        if step.error is None or step.value is not None:
+            self.value = step.value
+        self.steps.append(_small_copy(step))
+
+    def release(self, admission: Admission) -> None:
+        del self.in_flight[admission.ticket]
+        self._counted_in_flight -= admission.is_counted
+
+    def state_of(self, condition: Condition) -> dict[str, Any]:
+        known = self._state_names.get(id(condition))
+        name = known[0] if known else self._name_state(condition)
+        return self.condition_states.setdefault(name, {})
+
+    def _name_state(self, condition: Condition) -> str:
+        """Name a state by class and rank, so that it is found again under an edited policy."""
+        kind = type(condition).__name__
+        with self.lock:
+            rank = sum(type(other).__name__ == kind for _, other in self._state_names.values())
+            return self._state_names.setdefault(id(condition), (f"{kind}#{rank}", condition))[0]
+
+
+def _small_copy(step: Step) -> Step:
+    return Step(
+        text=clip_text(step.text),
+        calls=[
+            ToolCall(
+                name=clip_text(call.name, 200),
+                arguments=clip(call.arguments),
+                result=clip(call.result),
+                error=clip_text(call.error) if isinstance(call.error, str) else call.error,
+                id=call.id and clip_text(call.id, 200),
+            )
+            for call in step.calls[:_CALLS_KEPT]
+        ],
+        cost=step.cost,
+        usage=step.usage,
+        done=step.done,
+        value=clip(step.value),
+        error=None if step.error is None else describe(step.error),
+        blocked=step.blocked and clip_text(step.blocked),
+        score=step.score,
+        user=step.user and clip_text(step.user),
+        at=step.at,
+    )
