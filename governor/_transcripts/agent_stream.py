@@ -75,7 +75,7 @@ class _Attempt:
         if codex.recognises_exec(event):
             self._codex.add(self._conversation, event)
         elif not claude_code.recognises(event):
-            return False
+            return self._seen and "type" in event  # a kind of event that says nothing we need
         elif result := self._claude.add(self._conversation, event):
             self._result = result
             if result.cost is not None:

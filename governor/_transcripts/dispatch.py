@@ -58,9 +58,6 @@ def _read(
 def _why_no_run(source: Source, columns: Columns, format: str | None) -> str:
     if format:
         return f"read as {format}, it holds no step of an agent"
-    first = next((line for line in source.head() if not line.isspace()), "")
-    if not first:
+    if all(line.isspace() for line in source.head()):
         return "the file is empty"
-    if "\0" in first:
-        return "unknown format: it is binary or UTF-16; save it as UTF-8 text"
     return f"unknown format: it is no known transcript, and {columns.none_found}"

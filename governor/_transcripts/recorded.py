@@ -20,7 +20,7 @@ FORMATS = (
     "openai-responses",
     "runs",
 )
-COLUMNS = ("cost", "score", "kept", "error", "session_id", "time", "iteration")
+COLUMNS = ("cost", "score", "kept", "error", "session_id", "time", "elapsed", "iteration")
 """What a home-made log may say about an iteration."""
 
 

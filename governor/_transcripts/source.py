@@ -3,6 +3,7 @@
 import gzip
 import lzma
 import os
+import re
 import sqlite3
 import warnings
 import zlib
@@ -22,6 +23,7 @@ MAX_CHARACTERS = 32_000_000
 _HEAD_LINES = 10_000
 _HEAD_CHARACTERS = 8_000_000
 _MAX_WARNINGS = 10
+_WIDE_TEXT = re.compile(r"[^\0]\0[^\0]\0")
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".xz": lzma.open}
 
 
@@ -33,6 +35,8 @@ class Source:
         self.name = Path(path).name
         self.line = 0
         """The line that a message would be about; 0 for the whole file."""
+        self.unfinished = False
+        """Whether that line is the last and has no line break, as after a crash."""
         self._unread: Iterator[str] = iter(())
         self._head: deque[str] = deque()
         self._head_size = 0
@@ -43,18 +47,21 @@ class Source:
 
     def __iter__(self) -> Iterator[str]:
         for number, text in enumerate(self._remaining(), 1):
-            self.line = number
+            self.line, self.unfinished = number, not text.endswith("\n")
             yield text
 
     def head(self) -> Iterator[str]:
         """The first lines, which iterating will give again. Call it before that."""
-        yield from list(self._head)
+        for number, line in enumerate(list(self._head), 1):
+            self.line = number
+            yield line
         while len(self._head) < _HEAD_LINES and self._head_size < _HEAD_CHARACTERS:
             text = next(self._unread, None)
             if text is None:
                 return
             self._head.append(text)
             self._head_size += len(text)
+            self.line = len(self._head)
             yield text
 
     def run_name(self, number: int) -> str:
@@ -80,6 +87,8 @@ class Source:
             if len(text) - text.endswith("\n") > MAX_CHARACTERS:
                 self.line = number
                 raise too_large("line")
+            if number == 1 and _WIDE_TEXT.search(text[:200]):
+                raise Malformed("unknown format: it is binary or UTF-16; save it as UTF-8 text")
             # Files joined with `cat` have their byte-order marks in the middle.
             yield text.removeprefix("\ufeff")
 
@@ -96,15 +105,18 @@ def open_source(path: str | os.PathLike[str]) -> Iterator[Source]:
     except Malformed as error:
         raise TranscriptError(source.locate(str(error))) from None
     except ValidationError as error:
-        first = error.errors()[0]
-        field = ".".join(map(str, first["loc"]))
-        raise TranscriptError(source.locate(f"{quote(field)}: {first['msg']}")) from None
+        raise TranscriptError(source.locate(explain(error))) from None
     except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
-        raise TranscriptError(source.locate(f"cannot be read: {cause}")) from error
+        raise TranscriptError(f"{source.path}: cannot be read: {cause}") from error
     except sqlite3.OperationalError as error:
         cause = f"cannot keep its steps in the temporary folder: {error}"
         raise TranscriptError(source.locate(cause)) from error
+
+
+def explain(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return f"{quote('.'.join(map(str, first['loc'])))}: {first['msg']}"
 
 
 def too_large(what: str) -> Malformed:

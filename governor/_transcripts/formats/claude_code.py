@@ -60,7 +60,7 @@ class Events:
         session = string(event, "session_id") or string(event, "sessionId")
         conversation.id = conversation.id or session
         if event.get("subtype") == "init" or session != self._session:
-            self._total, self._session = 0.0, session
+            self._total, self._session, self._paid_turns = 0.0, session, conversation.turns
         conversation.set_time(instant(event.get("timestamp")))
         if event["type"] == "result":
             return self._result(conversation, event)

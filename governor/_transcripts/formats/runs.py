@@ -2,10 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+from pydantic import ValidationError
+
 from governor._transcripts.fields import Record, objects, string, text_of
 from governor._transcripts.recorded import Malformed, RecordedRun
-from governor._transcripts.source import Source
+from governor._transcripts.source import Source, explain, quote
 from governor._values.step import Step
+
+_OUTCOMES = ("success", "exhausted", "failed")
 
 
 def recognises(record: Record) -> bool:
@@ -16,11 +20,22 @@ def read(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
     for number, record in enumerate(records, 1):
         if not recognises(record):
             raise Malformed("a run needs a list of 'steps'")
+        outcome = string(record, "outcome").strip().lower()
+        if outcome and outcome not in _OUTCOMES:
+            source.warn(f"outcome {quote(outcome)} is none of {', '.join(_OUTCOMES)}")
         yield RecordedRun(
             id=string(record, "id") or source.run_name(number),
             task=text_of(record.get("task")),
             format="runs",
-            steps=tuple(map(Step.model_validate, objects(record["steps"], "steps"))),
-            outcome=string(record, "outcome").strip().lower() or None,
+            steps=tuple(_steps(record)),
+            outcome=outcome if outcome in _OUTCOMES else None,
             ended=string(record, "ended") or None,
         )
+
+
+def _steps(record: Record) -> Iterator[Step]:
+    for number, step in enumerate(objects(record["steps"], "steps"), 1):
+        try:
+            yield Step.model_validate(step)
+        except ValidationError as error:
+            raise Malformed(f"step {number}, {explain(error)}") from None

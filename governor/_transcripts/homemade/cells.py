@@ -12,7 +12,7 @@ _MISSING = {"", "-", "\u2013", "\u2014", "n/a", "#n/a", "na", "nan", "none", "nu
 _YES = {"true", "t", "yes", "y", "1", "1.0", "x", "\u2713", "kept", "keep"}
 _NO = {"false", "f", "no", "n", "0", "0.0", "discard", "discarded", "revert", "reverted", "crash"}
 _NO_ERROR = {"false", "f", "no", "n", "0", "0.0", "ok"}
-_DECORATION = re.compile(r"us\$|usd|[$\s'\u2019]")
+_DECORATION = re.compile(r"us\$|usd|\$|(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
 _NUMBERS = {
     mark: re.compile(
         rf"[+-]?(?:[1-9]\d{{0,2}}(?:\{group}\d{{3}})+|\d*)(?:\{mark}\d*)?(?:e[+-]?\d+)?", re.ASCII
@@ -62,9 +62,9 @@ class Numbers:
         """`TwoWays` has the value with a decimal mark first, then with a thousands mark."""
         if is_missing(cell):
             return None
-        text = _DECORATION.sub("", str(cell).casefold()).replace("\u2212", "-")
+        text = _DECORATION.sub("", str(cell).casefold()).replace("\u2212", "-").strip()
         scale = 100 if text.endswith("%") and column == "score" else 1
-        text = text.removesuffix("%") if scale > 1 else text
+        text = text.removesuffix("%").strip() if scale > 1 else text
         readings = {mark: n / scale for mark in ".," if (n := _number(text, mark)) is not None}
         if not readings:
             unit = " of dollars" if column == "cost" else ""

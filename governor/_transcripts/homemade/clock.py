@@ -13,6 +13,9 @@ EARLIEST_DATE = 1e8
 """In seconds since 1970. A smaller time counts from the start of the run, or of the day."""
 
 _LONGEST = 60
+# A spreadsheet may save a date as a count of days. These are the years 2000 to 2099.
+_SPREADSHEET_DAYS = range(36_526, 73_051)
+_SPREADSHEET_1970 = 25_569
 _SECONDS = re.compile(r"(\d{1,19}(?:[.,]\d+)?) ?s?", re.ASCII)
 _TIME_OF_DAY = re.compile(
     r"(?<![\d:+])(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*(?:([ap])\.?m\.?)?"
@@ -28,13 +31,15 @@ class Clock:
 
     def __init__(self) -> None:
         self.counts_from_start = True
-        """Whether every time so far was a plain number of seconds into the run."""
+        """Whether every time so far was counted from the start of the run."""
+        self._in_days: bool | None = None
         self._orders = {"month", "day"}
         self._shift: float | None = None
         self._doubt: tuple[int, str] | None = None
 
-    def read(self, cell: object, line: int) -> float | TwoWays | None:
+    def read(self, time: object, elapsed: object, line: int) -> float | TwoWays | None:
         """`TwoWays` has the time with the month first, then with the day first."""
+        cell = elapsed if time is None else time
         if is_missing(cell):
             return None
         text = str(cell).strip()
@@ -43,7 +48,14 @@ class Clock:
             raise Malformed(
                 f"time must be seconds or a date such as 2026-01-31T09:30:00, not {quote(cell)}"
             )
-        if min(readings.values()) > EARLIEST_DATE or not _SECONDS.fullmatch(text):
+        is_count = _SECONDS.fullmatch(text) and readings["day"] < EARLIEST_DATE
+        if self._in_days is None:
+            self._in_days = bool(is_count and time) and int(readings["day"]) in _SPREADSHEET_DAYS
+        if is_count and self._in_days:
+            readings = dict.fromkeys(
+                readings, round((readings["day"] - _SPREADSHEET_1970) * 86_400)
+            )
+        if time is not None and (self._in_days or not is_count):
             self.counts_from_start = False
         self._orders &= readings.keys()
         if not self._orders:

@@ -12,7 +12,8 @@ MEASURES = ("cost", "score", "kept", "error")
 _SYNONYMS = {
     "cost": ("costusd",),
     "session_id": ("session", "runid"),
-    "time": ("timestamp", "datetime", "ts", "elapsed", "at"),
+    "time": ("timestamp", "datetime", "ts"),
+    "elapsed": ("elapseds", "elapsedseconds", "at"),
 }
 _PUNCTUATION = re.compile(r"[\W_]+")
 

@@ -1,5 +1,6 @@
 """Make runs of a home-made log's rows: one run for each session, one step for each row."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from governor._values.step import Step
 
 
 class _Row(NamedTuple):
+    session: str
     cost: float | TwoWays | None
     score: float | TwoWays | None
     kept: bool | None
@@ -44,16 +46,20 @@ def from_json(source: Source, records: Iterable[Record], columns: Columns) -> It
 
 def read(source: Source, rows: Iterable[Record], format: str) -> Iterator[RecordedRun]:
     log, spool = _Log(source), Spool()
-    session = source.name
     for cells in rows:
-        # Spreadsheets name a session on its first row alone.
-        if not is_missing(cells.get("session_id")):
-            session = str(cells["session_id"]).strip()
-        spool.add(session, tuple(log.read_row(cells)))
+        try:
+            row = log.read_row(cells)
+        except Malformed as error:
+            if format != "csv" or not source.unfinished:
+                raise
+            source.warn(f"the last line seems cut short, and was left out: {error}")
+        else:
+            spool.add(unicodedata.normalize("NFKC", row.session).casefold(), tuple(row))
     log.refuse_doubts()
-    for session, _, kept in spool.runs():
-        steps = log.steps(session, kept.map(_Row._make))
-        yield RecordedRun(id=session, format=format, steps=steps)
+    for _, _, items in spool.runs():
+        session = items.map(_Row._make)
+        first = session[0]
+        yield RecordedRun(id=first.session, format=format, steps=log.steps(first, session))
 
 
 class _Log:
@@ -70,13 +76,15 @@ class _Log:
         cost = self._numbers.read(cells.get("cost"), "cost", line)
         amount(cost.second if isinstance(cost, TwoWays) else cost, "cost", MAX_DOLLARS)
         kept = flag(cells.get("kept"), "kept")
-        self._marks_kept = self._marks_kept or kept is not None
+        self._marks_kept = self._marks_kept or bool(kept)
+        session = cells.get("session_id")
         return _Row(
+            session=self._source.name if is_missing(session) else str(session).strip(),
             cost=cost,
             score=self._numbers.read(cells.get("score"), "score", line),
             kept=kept,
             error=error_text(cells.get("error")),
-            time=self._clock.read(cells.get("time"), line),
+            time=self._clock.read(cells.get("time"), cells.get("elapsed"), line),
             iteration=int(iteration) if iteration.isdecimal() and len(iteration) < 20 else None,
         )
 
@@ -86,13 +94,13 @@ class _Log:
             self._source.line, cause = doubt
             raise Malformed(cause)
 
-    def steps(self, session: str, rows: Spooled[_Row]) -> Spooled[Step]:
-        if len(rows) > 1 and self._newest_first(rows):
+    def steps(self, top: _Row, rows: Spooled[_Row]) -> Spooled[Step]:
+        if len(rows) > 1 and self._newest_first(top, rows):
             rows = rows[::-1]
-        return rows.map(partial(self._step, self._origin(session, rows)))
+        return rows.map(partial(self._step, self._origin(top.session, rows)))
 
-    def _newest_first(self, rows: Spooled[_Row]) -> bool:
-        top, bottom = rows[0], rows[-1]
+    def _newest_first(self, top: _Row, rows: Spooled[_Row]) -> bool:
+        bottom = rows[-1]
         start, end = self._clock.settle(top.time), self._clock.settle(bottom.time)
         if start and end and start != end and end > EARLIEST_DATE:
             return start > end and _never_falls(self._times(rows[::-1]))
@@ -116,10 +124,11 @@ class _Log:
 
     def _step(self, origin: float | None, row: _Row) -> Step:
         time = self._clock.settle(row.time)
+        # Where some rows are marked as kept, a blank means that this one was not.
+        kept = not self._marks_kept if row.kept is None else row.kept
         return Step(
             cost=self._numbers.settle(row.cost),
-            # Where some rows are marked as kept, a blank means that this one was not.
-            score=self._numbers.settle(row.score) if row.kept or not self._marks_kept else None,
+            score=self._numbers.settle(row.score) if kept else None,
             error=row.error,
             at=None if time is None or origin is None else time - origin,
         )

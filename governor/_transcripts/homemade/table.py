@@ -32,13 +32,14 @@ def find_header(source: Source, columns: Columns) -> Header | None:
     top = list(islice(filled, _TITLE_LINES))
     best, most = None, (0, 0)
     for index, (number, line) in enumerate(top):
-        if opens_json(line):
+        following = top[index + 1][1] if index + 1 < len(top) else line
+        if opens_json(line) or opens_json(following):
             break
         for delimiter in _DELIMITERS:
             names = _split(line, delimiter)
             found = columns.locate(names)
             # One known word may be a title, or a line of prose.
-            below = _split(top[index + 1][1], delimiter) if index + 1 < len(top) else names
+            below = _split(following, delimiter)
             plausible = len(found) > 1 or (
                 len(below) == len(names) and (len(names) > 1 or not index)
             )
@@ -51,16 +52,16 @@ def find_header(source: Source, columns: Columns) -> Header | None:
 def rows(source: Source, columns: Columns) -> Iterator[Record]:
     """Each iteration's cells, under our names for them."""
     header = find_header(source, columns)
+    source.line = header.line if header else 0
     if header is None:
         raise Malformed(columns.none_found)
-    source.line = header.line
     positions = columns.only_positions(columns.locate(header.names))
     columns.require_renamed(positions)
     width = max(index for index, name in enumerate(header.names, 1) if name)
-    ragged = False
-    for cells, finished in _cells(source, header):
+    ragged, session = False, ""
+    for cells in _cells(source, header):
         filled = [cell for cell in cells if cell]
-        if not filled or cells == header.names or cells[0].startswith("# "):
+        if not filled or cells == header.names or cells[0].startswith("```"):
             continue
         if any(cells[len(header.names) :]):
             raise Malformed(
@@ -69,38 +70,43 @@ def rows(source: Source, columns: Columns) -> Iterator[Record]:
             )
         if _is_remark(cells, filled, positions, width):
             source.warn(f"{quote(filled[0])} starts a total or a note, which was left out")
-        elif len(cells) < width and not finished and not ragged:
+        elif len(cells) < width and source.unfinished and not ragged:
             source.warn("the last line is cut short, and was left out")
         else:
             ragged = ragged or len(cells) < width
-            yield {column: cells[at] for column, at in positions.items() if at < len(cells)}
+            row = {column: cells[at] if at < len(cells) else "" for column, at in positions.items()}
+            # Merged cells name a session on its first row alone.
+            session = row["session_id"] = row.get("session_id") or session
+            yield row
 
 
 def _is_remark(cells: list[str], filled: list[str], positions: dict[str, int], width: int) -> bool:
     if cells.index(filled[0]) == positions.get("error"):
         return False
     is_sentence = " " in cells[0] and cells[0][0].isalpha()
+    if cells[0].startswith("# "):
+        return True
     return bool(_SUMMARY.fullmatch(filled[0])) or (width > 1 and len(filled) == 1 and is_sentence)
 
 
-def _cells(source: Source, header: Header) -> Iterator[tuple[list[str], bool]]:
-    """The rows below the header, each with whether a line break ended it."""
-    first_line, size, last, ended = 0, 0, "", False
+def _cells(source: Source, header: Header) -> Iterator[list[str]]:
+    """The rows below the header. A quoted cell may span lines."""
+    first_line, size, ended = 0, 0, False
 
     def lines() -> Iterator[str]:
-        nonlocal first_line, size, last, ended
-        for last in islice(source, header.line, None):
-            first_line, size = first_line or source.line, size + len(last)
+        nonlocal first_line, size, ended
+        for line in islice(source, header.line, None):
+            first_line, size = first_line or source.line, size + len(line)
             if size > MAX_CHARACTERS:
                 raise too_large("row")
-            yield last
+            yield line
         ended = True
 
     reader = csv.reader(lines(), delimiter=header.delimiter, skipinitialspace=True, strict=True)
     try:
         for cells in reader:
             source.line, first_line, size = first_line, 0, 0
-            yield [cell.strip() for cell in cells], last.endswith("\n")
+            yield [cell.strip() for cell in cells]
     except csv.Error as error:
         if ended and source.line == first_line:
             source.warn("the last line is cut short inside quotes, and was left out")
