@@ -1,0 +1,77 @@
+"""The `governor` command: finds the subcommand, and turns expected errors into one line."""
+
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from governor import ClassifierError, StoreError, TranscriptError
+from governor._cli.output import explain, printable, say
+from governor._runtime.policy_schema import PolicyError
+
+# Listed here so that `--help` imports none of them.
+_COMMANDS = {
+    "demo": "Watch a scripted agent get stuck and be stopped.",
+    "run": "Start a command again and again, until it is done or stopped.",
+    "hook": "Guard Claude Code, as a command hook.",
+    "replay": "Show where recorded runs would have been stopped.",
+    "calibrate": "Choose the loop detector's patience from your own runs.",
+    "simulate": "Estimate how a loop will end, and what it will cost.",
+    "check": "Ask the classifier about one transcript.",
+    "usage": "Total the spending in a log.",
+    "status": "List the runs and budgets in a store.",
+    "kill": "Stop a run, from any process that shares its store.",
+}
+_UNUSABLE, _MISUSED, _CANCELLED = 1, 2, 130
+
+
+class _Commands(click.Group):
+    """Imports a command only when it is used, because the hook starts on every tool call."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        command: click.Command = import_module(f"governor._cli.{cmd_name}").command
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            try:
+                result = super().invoke(ctx)
+                sys.stdout.flush()  # so that a closed pipe is met while click can still hush it
+            except BrokenPipeError:
+                raise
+            except KeyboardInterrupt:
+                ctx.exit(_CANCELLED)
+            except PolicyError as error:
+                raise _failure(error, _MISUSED) from None
+            except (TranscriptError, StoreError, ClassifierError, OSError, ImportError) as error:
+                raise _failure(error, _UNUSABLE) from None
+        return result
+
+
+def _failure(error: Exception, exit_code: int) -> click.ClickException:
+    failure = click.ClickException(printable(explain(error)))
+    failure.exit_code = exit_code
+    return failure
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="loop-governor", prog_name="governor")
+def main() -> None:
+    """Stop conditions, budgets and loop detection for AI agents that run unattended.
+
+    \b
+    Example:
+      governor run --max-iterations 20 --until "pytest -q" -- ./agent.sh
+    """

@@ -1,0 +1,77 @@
+"""The flags that commands share. Each is a key of a policy file, and overrides it."""
+
+from collections.abc import Callable, Iterable
+from functools import wraps
+from typing import Any
+
+import click
+
+from governor._runtime import policy_values as values
+from governor._runtime.policy_file import read_policy
+from governor._runtime.policy_schema import LIMITS, SCHEMA, Settings, conditions_from
+
+Command = Callable[..., Any]
+
+
+class Value(click.ParamType):
+    """A flag's type, made from one of the readers in `policy_values`."""
+
+    def __init__(self, read: Callable[[object], object]) -> None:
+        self.name, self._read = read.__name__, read
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value)
+        except ValueError as expected:
+            self.fail(f"it must be {expected}, not {value!r}", param, ctx)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def flag_for(key: str) -> str:
+    return "--" + key.replace("_", "-")
+
+
+def setting_option(key: str) -> Callable[[Command], Command]:
+    """The flag for one key. Its value is None, or empty, when it is not given."""
+    flag, (read, metavar, text) = flag_for(key), SCHEMA[key]
+    if read is values.switch:
+        return click.option(f"{flag}/--no-{flag[2:]}", default=None, help=text)
+    if read is values.names:
+        return click.option(
+            flag, type=Value(values.text), multiple=True, metavar=metavar, help=text
+        )
+    return click.option(flag, type=Value(read), metavar=metavar, help=text)
+
+
+def policy_options(keys: Iterable[str]) -> Callable[[Command], Command]:
+    """Add `--policy` and these keys' flags. The command gets `settings`: all that was given."""
+    keys = list(keys)
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_settings(*, policy: str | None, **arguments: Any) -> Any:
+            flags = {key: arguments.pop(key) for key in keys}
+            settings = {} if policy is None else read_policy(policy)
+            settings |= {key: value for key, value in flags.items() if value not in (None, ())}
+            return command(settings=settings, **arguments)
+
+        decorated: Command = with_settings
+        for key in reversed(keys):
+            decorated = setting_option(key)(decorated)
+        return click.option(
+            "--policy", metavar="FILE", help="A TOML file of these settings. Flags override it."
+        )(decorated)
+
+    return decorate
+
+
+def limit_options(command: Command) -> Command:
+    """Add `--policy` and the limit flags. The command gets `conditions`, with no defaults added."""
+
+    @wraps(command)
+    def with_conditions(*, settings: Settings, **arguments: Any) -> Any:
+        return command(conditions=conditions_from(settings, flag_for), **arguments)
+
+    return policy_options(LIMITS)(with_conditions)

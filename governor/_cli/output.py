@@ -1,0 +1,94 @@
+"""Printing. Text from users and transcripts stays text: no markup, no escape codes."""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+# Control characters, those that reorder a line, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNWRAPPED_WIDTH = 200
+
+
+def printable(value: object) -> str:
+    """One line, with each control character spelt out, as in `\\x1b`."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
+
+
+def plain(value: object, style: str = "") -> Text:
+    """`printable`, as a piece of rich text."""
+    from rich.text import Text
+
+    return Text(printable(value), style=style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    """A console that reads no markup: style with `plain(text, "bold")`."""
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    width = None if is_terminal else _UNWRAPPED_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, emoji=False, highlight=False)
+
+
+def table(*headers: str, right: tuple[str, ...] = ()) -> Table:
+    """A table in the commands' common style. The columns named in `right` hold numbers."""
+    from rich.table import Table
+
+    made = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        made.add_column(header, justify="right" if header in right else "left", overflow="fold")
+    return made
+
+
+def say(message: object) -> None:
+    """One line of our own on stderr. It does not import rich."""
+    print(f"governor: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        return f"{error.filename}: {error.strerror}"
+    return str(error)
+
+
+def print_json(document: object) -> None:
+    print(json.dumps(document, indent=2, default=str))
+
+
+def money(dollars: float) -> str:
+    return f"${dollars:,.2f}" if dollars == 0 or abs(dollars) >= 0.1 else f"${dollars:.4f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f}s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+
+
+@contextmanager
+def progress(description: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Show a bar on stderr, if that is a terminal. Call what it yields with each amount done."""
+    if not sys.stderr.isatty():
+        yield lambda amount: None
+        return
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+    label = TextColumn("{task.description}", markup=False)
+    columns = label, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+    with Progress(
+        *columns, console=console(stderr=True), transient=True, redirect_stdout=False
+    ) as bar:
+        task = bar.add_task(printable(description), total=total)
+        yield lambda amount: bar.advance(task, amount)

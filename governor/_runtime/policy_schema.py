@@ -1,0 +1,144 @@
+"""The settings that policy files and command-line flags share, and what they build."""
+
+import reprlib
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+from governor._conditions.budget import Budget
+from governor._conditions.contract import Condition
+from governor._conditions.deadline import Deadline
+from governor._conditions.kill_switch import KillSwitch
+from governor._conditions.loop_detector import LoopDetector
+from governor._conditions.max_iterations import MaxIterations
+from governor._conditions.repeated_failure import RepeatedFailure
+from governor._conditions.stall import Stall
+from governor._conditions.wrap_up import WrapUp
+from governor._escalation.scaledown import ScaleDown
+from governor._runtime import policy_values as values
+from governor._runtime.governor import Governor
+
+Settings = Mapping[str, Any]
+"""Checked values by key. A setting that was not given is absent."""
+
+
+class PolicyError(ValueError):
+    """A policy file or a setting is wrong. The message names which, and how."""
+
+
+class Setting(NamedTuple):
+    read: Callable[[object], object]
+    metavar: str
+    help: str
+
+
+LIMITS = {
+    "max_iterations": Setting(values.count, "N", "Run at most N steps."),
+    "budget": Setting(values.dollars, "USD", "Start no step that would pass this many dollars."),
+    "tokens": Setting(values.count, "N", "Start no step that would pass this many tokens."),
+    "reserve": Setting(
+        values.dollars, "USD", "What one step is expected to cost, and is charged if it is unknown."
+    ),
+    "budget_key": Setting(values.text, "NAME", "Share the budget among the store's runs."),
+    "per": Setting(
+        values.one_of("hour", "day", "month"), "hour|day|month", "Renew a shared budget, in UTC."
+    ),
+    "deadline": Setting(values.duration, "TIME", "End the run after 90s, 15m, 1h30m and so on."),
+    "step_deadline": Setting(values.duration, "TIME", "Fail a step that takes longer."),
+    "max_failures": Setting(values.count, "N", "Fail after N steps in a row fail alike."),
+    "stall": Setting(values.count, "N", "Halt after N steps without a better score."),
+    "kill_file": Setting(values.text, "PATH", "Stop while this file exists."),
+    "patience": Setting(values.number, "X", "Higher waits for more evidence of a loop (usual: 1)."),
+    "exempt_tools": Setting(values.names, "NAME", "A tool that may be repeated. Repeatable."),
+    "ignore_arguments": Setting(
+        values.names, "NAME", "An argument that does not tell calls apart. Repeatable."
+    ),
+    "wrap_up": Setting(values.count, "N", "Tell the agent to wrap up when N steps are left."),
+}
+GOVERNING = {
+    "store": Setting(values.text, "URL", "sqlite:///path or redis://host; else GOVERNOR_STORE."),
+    "log": Setting(values.log, "FILE", "Append one JSON line for each event."),
+    "backoff": Setting(values.pause, "TIME", "The pause after a failed step, which then doubles."),
+    "escalate": Setting(values.switch, "", "On suspicion, send recent steps to the classifier."),
+    "dry_run": Setting(values.switch, "", "Log what would have happened, and never intervene."),
+    "defaults": Setting(
+        values.switch, "", "Add 500 steps, 5 failures and the loop detector (on unless refused)."
+    ),
+}
+SCHEMA = LIMITS | GOVERNING | {"prices": Setting(values.prices, "", "")}
+
+_NEEDS = {
+    "reserve": ("budget", "tokens"),
+    "budget_key": ("budget", "tokens"),
+    "per": ("budget_key",),
+}
+
+
+def checked(given: Mapping[str, object]) -> dict[str, Any]:
+    """Read every value, and refuse a key that is unknown or given twice."""
+    settings: dict[str, Any] = {}
+    for spelt, value in given.items():
+        key = spelt.lower().replace("-", "_")
+        if key not in SCHEMA:
+            raise PolicyError(f"unknown key {reprlib.repr(spelt)}; {_hint(key, value)}")
+        if key in settings:
+            raise PolicyError(f"{key} is given twice")
+        try:
+            settings[key] = SCHEMA[key].read(value)
+        except ValueError as expected:
+            raise PolicyError(f"{spelt} must be {expected}, not {reprlib.repr(value)}") from None
+    return settings
+
+
+def _hint(key: str, value: object) -> str:
+    from difflib import get_close_matches
+
+    if isinstance(value, Mapping):
+        return "settings go at the top of the file, and the only table is [prices]"
+    if close := get_close_matches(key, SCHEMA, n=1):
+        return f"did you mean {close[0]}?"
+    return f"the keys are {', '.join(SCHEMA)}"
+
+
+def conditions_from(settings: Settings, spell: Callable[[str], str] = str) -> list[Condition]:
+    """The conditions that were asked for, and no defaults. `spell` names a key in an error."""
+    for key, needed in _NEEDS.items():
+        if key in settings and not any(each in settings for each in needed):
+            raise PolicyError(f"{spell(key)} needs {' or '.join(map(spell, needed))} as well")
+    try:
+        return list(_conditions(settings))
+    except ValueError as error:
+        raise PolicyError(str(error)) from None
+
+
+def _conditions(settings: Settings) -> Iterator[Condition]:
+    def given(*keys: str) -> dict[str, Any]:
+        return {key: settings[key] for key in keys if key in settings}
+
+    if "kill_file" in settings:
+        yield KillSwitch(settings["kill_file"])
+    if "max_iterations" in settings:
+        yield MaxIterations(settings["max_iterations"])
+    if given("budget", "tokens"):
+        details = given("tokens", "reserve", "prices", "per")
+        yield Budget(settings.get("budget"), key=settings.get("budget_key"), **details)
+    if given("deadline", "step_deadline"):
+        yield Deadline(settings.get("deadline"), step=settings.get("step_deadline"))
+    if "max_failures" in settings:
+        yield RepeatedFailure(settings["max_failures"])
+    if "stall" in settings:
+        yield Stall(settings["stall"])
+    if detection := given("patience", "exempt_tools", "ignore_arguments"):
+        yield LoopDetector(**detection)
+    if "wrap_up" in settings:
+        yield WrapUp(settings["wrap_up"])
+
+
+def governor_from(settings: Settings, conditions: list[Condition], **arguments: Any) -> Governor:
+    """`arguments` go to `Governor`, except where a setting says otherwise."""
+    arguments |= {key: settings[key] for key in GOVERNING if key in settings}
+    try:
+        if arguments.pop("escalate", False):
+            arguments.setdefault("escalation", ScaleDown())
+        return Governor(*conditions, **arguments)
+    except ValueError as error:
+        raise PolicyError(str(error)) from None
