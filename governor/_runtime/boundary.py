@@ -162,7 +162,7 @@ class Boundary:
     def foreign_part(self, error: BaseException) -> BaseException | None:
         """What is left of an exception once this run's own stops are taken out of it."""
         if isinstance(error, BaseExceptionGroup):
-            own, rest = error.split(self._is_own)
+            own, rest = error.split(lambda each: self._is_own(each))  # 3.11 takes no method
             return error if own is None else rest
         return None if self._is_own(error) else error
 
@@ -186,10 +186,10 @@ class Boundary:
         if stop is not None and not self._was_stopped:
             core.reporter.run_ended(stop)
         try:
-            if self._is_ours:
-                await core.send(waiting)
+            if isinstance(state.error, StoreError):
+                wallet.send_later()  # it has only just failed; do not wait for it again
             else:
-                wallet.send_later()  # the store has only just failed; do not wait for it again
+                await core.send(waiting)
         finally:
             for outbox in wallet.outboxes:
                 outbox.link.detach(core)

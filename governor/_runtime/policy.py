@@ -114,7 +114,8 @@ def _classifier(escalation: Classifier | None) -> Classifier | None:
 def _listeners(on_event: Listener | Iterable[Listener] | None) -> list[Listener]:
     if on_event is None:
         return []
-    listeners = list(on_event) if isinstance(on_event, Iterable) else [on_event]
+    listeners = [on_event] if callable(on_event) else on_event
+    listeners = list(listeners) if isinstance(listeners, Iterable) else [listeners]
     if not all(takes(each, 1) and not inspect.iscoroutinefunction(each) for each in listeners):
         raise TypeError("on_event must be a plain function of one event, or a list of them")
     return listeners

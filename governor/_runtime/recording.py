@@ -56,7 +56,7 @@ def cut_short(core: Core, admission: Admission, step: Step) -> None:
         number = _count(core, admission, step, is_cut_short=True)
         state.value, state.error, state.nudge = kept
         state.release(admission)
-        stop = state.stop
+        stop = state.stop or core.interruption()
     has_halted = stop is not None and stop.status is not Status.COMPLETE
     core.reporter.iteration(
         number, step, admission.bill, stop if stop and has_halted else _CUT_SHORT, None

@@ -16,6 +16,7 @@ flight are still recorded, even after the close. There are two exceptions to the
 import threading
 import time
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -54,7 +55,8 @@ class Admission:
 class RunState:
     def __init__(self, conditions: tuple[Condition, ...]) -> None:
         self.lock = threading.RLock()
-        self.opened_at = self._origin = time.monotonic()
+        self._clock: Callable[[], float] = time.monotonic
+        self.opened_at = self._origin = self._clock()
         self.stop: Stop | None = None
         self.stopped_after = 0.0
         self.is_closed = False
@@ -79,11 +81,15 @@ class RunState:
 
     @property
     def elapsed(self) -> float:
-        return time.monotonic() - self._origin
+        return self._clock() - self._origin
 
     def advance_clock(self, elapsed: float) -> None:
         """A resumed or replayed run is older than this process has seen."""
-        self._origin = min(self._origin, time.monotonic() - elapsed)
+        self._origin = min(self._origin, self._clock() - elapsed)
+
+    def stop_clock(self) -> None:
+        """For a replay: from now on, time passes only as the steps say."""
+        self._clock, self._origin = lambda: 0.0, 0.0
 
     @property
     def started(self) -> int:

@@ -25,7 +25,12 @@ _LONGEST_WAIT = 30.0
 
 
 async def take_step(
-    core: Core, waiting: Waiting, work: Callable[[], Awaitable[T]], observe: Observe | None
+    core: Core,
+    waiting: Waiting,
+    work: Callable[[], Awaitable[T]],
+    observe: Observe | None,
+    *,
+    is_whole_loop: bool = False,
 ) -> T:
     """Admit, do and record one step. An exception from it is recorded and raised again."""
     if waiting is ASYNC:
@@ -42,7 +47,7 @@ async def take_step(
         is_own_stop = core.state.stop and (isinstance(error, Interrupted) or Stopped.find(error))
         if isinstance(error, Exception) and not is_own_stop:
             await record(core, waiting, Step(error=error), admission.ticket)
-        else:
+        elif not is_whole_loop:  # else the run ends too, and logs the step with the reason
             cut_short(core, admission, Step())
             core.wallet.send_later()
         raise
@@ -103,7 +108,7 @@ async def _repeat(
     while state.stop is None:
         before = state.iterations
         try:
-            await take_step(core, waiting, work, observe)
+            await take_step(core, waiting, work, observe, is_whole_loop=True)
         except Exception:
             if state.iterations == before:  # not the step's, which would have been recorded
                 raise

@@ -1,0 +1,15 @@
+import uuid
+
+import pytest
+
+
+@pytest.fixture(autouse=True)
+def _no_settings_from_outside(monkeypatch):
+    for name in ("GOVERNOR_STORE", "OPENROUTER_API_KEY"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def name():
+    """A run id or budget key that no other test has used in this process's memory store."""
+    return uuid.uuid4().hex

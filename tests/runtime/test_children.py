@@ -1,0 +1,105 @@
+import asyncio
+
+import anyio
+import pytest
+
+from governor import Budget, Deadline, MaxIterations, Step, Stopped
+from tests.support import costing, hang, new_step, on_both_loops, quiet
+
+
+def delegating(child, step, outcomes, cost=0.0):
+    async def parent_step(run):
+        outcomes.append(await child.run(step))
+        return Step(cost=cost, done=True)
+
+    return parent_step
+
+
+@on_both_loops
+async def test_a_child_spends_its_parents_budget_without_waiting_for_it():
+    children = []
+    outcome = await quiet(Budget(1)).run(delegating(quiet(), costing(0.25), children))
+    assert (children[0].status, children[0].iterations) == ("exhausted", 4)
+    assert children[0].evidence["run_id"] == outcome.run_id
+    assert outcome.spent == 1.0
+
+
+async def test_a_shared_key_is_charged_once(name):
+    budget = Budget(1, key=name)
+    child = quiet(budget, MaxIterations(2))
+    outcome = await quiet(budget).run(delegating(child, costing(0.1), [], cost=0.05))
+    assert outcome.spent == 0.25
+    assert [b.spent for b in await child.balances() if b.key == name] == [0.25]
+
+
+async def test_a_child_leaves_room_for_its_parents_step():
+    step = delegating(quiet(), costing(0.1), [], cost=0.5)
+    assert (await quiet(Budget(1, reserve=0.5)).run(step)).spent == 1.0
+
+
+async def test_a_child_in_another_store_is_bound_too(tmp_path):
+    children, url = [], f"sqlite:///{tmp_path}/g.db"
+    for parent, child in [(url, None), (None, url)]:
+        step = delegating(quiet(store=child), costing(0.25), children)
+        assert (await quiet(Budget(1), store=parent).run(step)).spent == 1.0
+    assert [child.iterations for child in children] == [4, 4]
+
+
+async def test_children_of_two_parents_do_not_wait_for_each_other_for_ever(name):
+    budget, both_in = Budget(1, reserve=0.5, key=name), asyncio.Barrier(2)
+
+    async def step(run):
+        await both_in.wait()
+        await quiet(budget).run(costing(0.5))
+        return Step(cost=0.1, done=True)
+
+    outcomes = await asyncio.gather(quiet(budget).run(step), quiet(budget).run(step))
+    assert [outcome.status for outcome in outcomes] == ["complete", "complete"]
+    assert sum(outcome.spent for outcome in outcomes) <= 1
+
+
+@on_both_loops
+async def test_siblings_share_what_is_left():
+    async def slow(run):
+        await anyio.sleep(0.001)
+        return new_step(cost=0.05)
+
+    async def step(run):
+        async with anyio.create_task_group() as group:
+            for _ in range(10):
+                group.start_soon(quiet().run, slow)
+        return Step(cost=0, done=True)
+
+    assert (await quiet(Budget(1)).run(step)).spent == 1.0
+
+
+@pytest.mark.parametrize("status", ["killed", "exhausted"])
+async def test_a_child_stops_with_an_ancestor_that_cannot_cancel_it(status):
+    governor, children = quiet(Deadline(0.1 if status == "exhausted" else 60)), []
+
+    async def grandchild_step(run):
+        if status == "killed":
+            await governor.kill(top.id)
+        await hang()
+
+    async with governor.start() as top:
+        await top.admit()
+        middle = await quiet().run(delegating(quiet(), grandchild_step, children))
+        await top.admit()
+    assert top.outcome.status == status
+    assert {outcome.status for outcome in children or [middle]} == {status}
+
+
+def test_a_childs_stop_is_the_parents_only_if_its_limit_made_it():
+    def run_child(parent, child):
+        @child
+        def agent():
+            while True:
+                child.step(new_step)(cost=0.5)
+
+        with pytest.raises(Stopped), parent.start_sync() as run:
+            agent()
+        return run.outcome.status
+
+    assert run_child(quiet(Budget(1)), quiet()) == "exhausted"
+    assert run_child(quiet(), quiet(Budget(1))) == "failed"
