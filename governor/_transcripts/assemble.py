@@ -2,11 +2,12 @@
 
 from array import array
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
 from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, string
+from governor._transcripts.fields import Record, child, objects, string
 from governor._transcripts.formats import atif, claude_code, messages
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.source import Source
@@ -63,7 +64,9 @@ def claude_run(source: Source, records: Iterable[Record]) -> Iterator[RecordedRu
 
 def trajectories(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
     for number, record in enumerate(records, 1):
-        yield from _small_run(source.run_name(number), "atif", atif.add, [record])
+        name = string(record, "session_id") or source.run_name(number)
+        add = partial(atif.add, string(child(record, "agent"), "model_name"))
+        yield from _small_run(name, "atif", add, objects(record.get("steps"), "steps"))
 
 
 def message_runs(source: Source, records: Iterator[Record], format: str) -> Iterator[RecordedRun]:
@@ -88,8 +91,11 @@ def _small_run(
     """A conversation that is in memory already."""
     steps: list[Step] = []
     conversation = Conversation(steps.append)
-    for item in items:
-        add(conversation, item)
+    for number, item in enumerate(items, 1):
+        try:
+            add(conversation, item)
+        except Malformed as error:
+            raise Malformed(f"entry {number}, {error}") from None
     conversation.flush()
     if steps:
         yield conversation.as_run(name, format, tuple(steps))

@@ -12,6 +12,7 @@ Record = dict[str, Any]
 
 MAX_DOLLARS = 1e6
 _MAX_AMOUNT = 10**15
+_ROLES = ("system", "developer", "user", "assistant", "agent", "tool", "function", "exit")
 
 
 def child(record: Record, key: str) -> Record:
@@ -36,6 +37,14 @@ def objects(value: object, what: str) -> list[Record]:
 
 def is_message(record: Record) -> bool:
     return "role" in record and ("content" in record or isinstance(record.get("tool_calls"), list))
+
+
+def role_of(message: Record, key: str = "role") -> str:
+    """Who speaks; empty for an item that is no message. Skipping a stranger could lose a turn."""
+    role = string(message, key).strip().lower()
+    if role and role not in _ROLES:
+        raise Malformed(f"{key} {quote(message[key])} is none of {', '.join(_ROLES)}")
+    return "assistant" if role == "agent" else role
 
 
 def amount(value: object, what: str, most: float = _MAX_AMOUNT) -> float | None:

@@ -90,6 +90,7 @@ def _check(event: Record) -> None:
 
 def _facts(event: Record, line: int) -> tuple[Any, ...]:
     tools = event.get("tools") or ()
+    unproven = event.get("false_done") or event.get("check") not in (None, "passed")
     return (
         tools,
         # Calls with no fingerprint are not known to repeat anything.
@@ -98,7 +99,7 @@ def _facts(event: Record, line: int) -> tuple[Any, ...]:
         event.get("cost"),
         event.get("tokens"),
         event.get("score"),
-        bool(event.get("done")) and not event.get("false_done"),
+        bool(event.get("done")) and not unproven,
         event.get("elapsed"),
     )
 

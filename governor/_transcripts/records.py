@@ -15,6 +15,7 @@ MAX_NESTING = 100
 
 _TOO_DEEP = f"the JSON is nested too deeply: the limit is {MAX_NESTING} levels"
 _MAX_SALVAGE_ATTEMPTS = 20
+_REMARKS = ("#", "//", "```")
 _DECODER = json.JSONDecoder(strict=False)
 _VISIBLE = re.compile(r"\S")
 _OPENING = re.compile(r'\s*(?:\{|\[\s*(?:[\[\]{"]|$))')
@@ -53,7 +54,7 @@ def as_records(value: object) -> list[Record]:
 def line_records(source: Source) -> Iterator[Record]:
     """One record for each line. Only titles, comments and a cut last line are passed over."""
     started = False
-    lines = (line for line in source if not line.isspace() and not line.startswith(("#", "//")))
+    lines = (line for line in source if not line.isspace() and not line.startswith(_REMARKS))
     for line in lines:
         if not (started or opens_json(line)):
             continue
@@ -105,7 +106,7 @@ def document_records(source: Source) -> Iterator[Record]:
     """The records of JSON that spans lines; several documents may follow each other."""
     buffer, size, line = StringIO(), 0, 0
     for text in source:
-        if size or opens_json(text):
+        if (size or opens_json(text)) and not text.startswith("```"):
             line = line or source.line
             size += buffer.write(text)
             if size > MAX_CHARACTERS:

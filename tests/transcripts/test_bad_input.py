@@ -47,6 +47,8 @@ def test_a_last_line_cut_short_is_a_warning(save, name):
         ('{"cost": 1}\n[1]\n', "line 2: the JSON must be a list of objects"),
         ('{"steps": [{}, {"cots": 1}]}', "line 1: step 2, 'cots': Extra inputs"),
         ('{"steps": []}\n{"cost": 1}\n', "line 2: a run needs a list of 'steps'"),
+        ('[{"role": "robot", "content": "Hi"}]', "line 1: entry 1, role 'robot' is none of"),
+        ('cost\tscore\n"1"x\t2\n', "line 2: invalid CSV"),
         ('[{"role": "user", "content": "Hi"}]', "read as openai-chat, it holds no step"),
     ],
 )

@@ -45,6 +45,11 @@ def test_messages_may_be_bare(read, read_one, messages):
     assert [run.id for run in read([messages, messages])] == ["log.txt", "log.txt#2"]
 
 
+def test_a_pasted_document_may_have_a_fence_and_roles_in_another_case(read_one):
+    text = json.dumps(samples.CHAT, indent=1).replace('"assistant"', '"Assistant"')
+    assert read_one(f"```json\n{text}\n```\n").steps == read_one([samples.CHAT]).steps
+
+
 def test_a_known_outcome_is_kept(read, read_one):
     run = read_one(TEXTS["runs"])
     assert (run.id, run.outcome, run.ended) == ("r", "failed", "gave up")

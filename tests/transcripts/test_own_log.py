@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from governor import Governor, Step, ToolCall, read_runs
 from governor._detection.fingerprints import failure_signature, step_fingerprint
 from governor._transcripts import spool
 from governor._transcripts.own_log import read_events
@@ -19,8 +20,9 @@ def test_a_run_keeps_its_figures_and_its_ending(read_one):
     assert (first.done, second.done) == (False, True)
 
 
-def test_a_halted_run_has_no_known_outcome_and_a_false_done_is_not_done(read_one):
-    run = read_one([iteration(done=True, false_done=True), event("run_ended", status="halted")])
+@pytest.mark.parametrize("check", [{"false_done": True}, {"check": "not_run"}])
+def test_a_halted_run_has_no_known_outcome_and_an_unproven_done_is_not_done(read_one, check):
+    run = read_one([iteration(done=True, **check), event("run_ended", status="halted")])
     assert (run.outcome, run.ended, run.steps[0].done) == (None, "halted", False)
 
 
@@ -84,6 +86,31 @@ def test_another_application_s_errors_are_not_a_home_made_log(read_one):
 def test_an_event_appended_behind_a_cut_line_is_kept(read_one, cut):
     with pytest.warns(UserWarning, match=r"log\.txt, line 1: the line is cut short"):
         assert len(read_one(f"{LINE[:cut]}{LINE}\n{LINE}\n").steps) == 2
+
+
+def play(steps, log):
+    with Governor(log=log).start_sync() as run:
+        for step in steps:
+            if run.record(step).action == "halt":
+                break
+    return run.outcome.status, run.outcome.condition, run.outcome.iterations
+
+
+@pytest.mark.parametrize(
+    ("make", "status"),
+    [
+        (lambda n: Step(calls=[ToolCall(name="ls", arguments={}, result="a")]), "halted"),
+        (lambda n: Step(calls=[ToolCall(name="ls", arguments=n % 2, result=n % 2)]), "halted"),
+        (lambda n: Step(calls=[ToolCall(name="cat", arguments=n, result=f"page {n}")]), "complete"),
+        (lambda n: Step(error="no such file"), "failed"),
+    ],
+)
+def test_a_real_log_replays_to_the_same_ending(tmp_path, make, status):
+    path = tmp_path / "governor.jsonl"
+    live = play(map(make, range(60)), path)
+    (run,) = read_runs(path)
+    assert (live[0], run.ended) == (status, status)
+    assert play(run.steps, False) == live
 
 
 def test_a_newer_log_is_refused(read):

@@ -1,7 +1,15 @@
 """Anthropic Messages: one turn for each assistant message."""
 
 from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, child, objects, result_of, string, usage_of
+from governor._transcripts.fields import (
+    Record,
+    child,
+    objects,
+    result_of,
+    role_of,
+    string,
+    usage_of,
+)
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 
@@ -16,7 +24,7 @@ def recognises(message: Record) -> bool:
 
 def add(conversation: Conversation, message: Record, key: str = "") -> None:
     """Assistant messages with the same `key` are parts of one turn."""
-    role, content = message.get("role"), message.get("content")
+    role, content = role_of(message), message.get("content")
     if role not in ("assistant", "user"):
         return
     turn = conversation.reply(key) if role == "assistant" else None

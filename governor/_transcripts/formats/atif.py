@@ -8,6 +8,7 @@ from governor._transcripts.fields import (
     instant,
     objects,
     result_of,
+    role_of,
     string,
     text_of,
     usage_of,
@@ -18,14 +19,13 @@ def recognises(document: Record) -> bool:
     return string(document, "schema_version").upper().startswith("ATIF")
 
 
-def add(conversation: Conversation, document: Record) -> None:
-    conversation.id = string(document, "session_id")
-    model = string(child(document, "agent"), "model_name")
-    for step in objects(document.get("steps"), "steps"):
-        conversation.set_time(instant(step.get("timestamp")))
-        if step.get("source") == "user":
+def add(model: str, conversation: Conversation, step: Record) -> None:
+    """`model` is the trajectory's, which a step may override."""
+    conversation.set_time(instant(step.get("timestamp")))
+    match role_of(step, "source"):
+        case "user":
             conversation.user(text_of(step.get("message")))
-        elif step.get("source") == "agent":
+        case "assistant":
             _add_turn(conversation, step, string(step, "model_name") or model)
 
 

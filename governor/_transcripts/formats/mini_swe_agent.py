@@ -3,7 +3,7 @@
 import re
 
 from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, child, dollars, instant, text_of
+from governor._transcripts.fields import Record, child, dollars, instant, role_of, text_of
 from governor._transcripts.formats import openai_chat
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n")
@@ -23,7 +23,7 @@ def add(conversation: Conversation, message: Record) -> None:
         instant(message.get("timestamp") or extra.get("timestamp") or response.get("created"))
     )
     text = text_of(message.get("content"))
-    if message.get("role") == "assistant":
+    if role_of(message) == "assistant":
         turn = openai_chat.add_reply(conversation, message)
         openai_chat.add_billing(turn, response)
         turn.cost = dollars(extra, "cost") or turn.cost
@@ -31,7 +31,7 @@ def add(conversation: Conversation, message: Record) -> None:
         commands = [command for command, closed, _ in blocks if closed]
         if len(commands) == 1 and not turn.calls:
             turn.call("bash", {"command": commands[0].strip()})
-    elif message.get("role") == "user" and conversation.turns:
+    elif role_of(message) == "user" and conversation.turns:
         # With no call to answer, this is the harness's reminder of the format.
         conversation.result("", text, text.startswith(_TIMEOUT) or None)
     else:

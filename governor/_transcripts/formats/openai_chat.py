@@ -7,6 +7,7 @@ from governor._transcripts.fields import (
     dollars,
     objects,
     result_of,
+    role_of,
     string,
     text_of,
     usage_of,
@@ -19,7 +20,7 @@ def recognises(message: Record) -> bool:
 
 
 def add(conversation: Conversation, message: Record) -> None:
-    match message.get("role"):
+    match role_of(message):
         case "assistant":
             add_reply(conversation, message)
         case "tool" | "function":

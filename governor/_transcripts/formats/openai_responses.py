@@ -1,7 +1,7 @@
 """OpenAI Responses items: one turn for each unbroken series of the model's items."""
 
 from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, result_of, string, text_of
+from governor._transcripts.fields import Record, result_of, role_of, string, text_of
 from governor._transcripts.records import decode_or_keep
 
 
@@ -21,9 +21,9 @@ def add(conversation: Conversation, item: Record) -> None:
         if "output" in item:  # a tool that the provider ran within the same response
             conversation.result(call_id, item["output"], bool(item.get("error")))
             conversation.replying = True
-    elif kind == "reasoning" or item.get("role") == "assistant":
+    elif kind == "reasoning" or role_of(item) == "assistant":
         conversation.continue_reply().say(
             "" if kind == "reasoning" else text_of(item.get("content"))
         )
-    elif item.get("role") == "user":
+    elif role_of(item) == "user":
         conversation.user(text_of(item.get("content")))

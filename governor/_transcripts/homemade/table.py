@@ -112,7 +112,7 @@ def _cells(source: Source, header: Header) -> Iterator[list[str]]:
             source.warn("the last line is cut short inside quotes, and was left out")
             return
         source.line = first_line
-        cause = "a quote is opened and never closed" if ended else error
+        cause = "a quote is opened and never closed" if ended else str(error).replace("\t", "\\t")
         raise Malformed(f"invalid CSV: {cause}") from None
 
 
