@@ -14,6 +14,7 @@ from governor._escalation.classifier import Classification, Classifier, Classifi
 from governor._escalation.scaledown import ScaleDown
 from governor._escalation.supervise import supervise
 from governor._runtime.governor import Governor
+from governor._runtime.policy_file import load_policy
 from governor._runtime.run import Run, SyncRun, current_run
 from governor._stores.contract import Balance, RunInfo
 from governor._transcripts.reader import RecordedRun, TranscriptError, read_runs
@@ -54,6 +55,7 @@ __all__ = [
     "Verdict",
     "WrapUp",
     "current_run",
+    "load_policy",
     "read_runs",
     "stop_when",
     "supervise",

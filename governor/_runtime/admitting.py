@@ -3,6 +3,8 @@
 from functools import partial
 from typing import NoReturn
 
+from governor._conditions.contract import flattened
+from governor._conditions.loop_detector import LoopDetector
 from governor._runtime import stops
 from governor._runtime.core import Core, enclosing
 from governor._runtime.state import Admission
@@ -21,8 +23,12 @@ class Refused(BaseException):
         self.core = core
 
 
-async def admit(core: Core, waiting: Waiting, *, managed: bool = False) -> Admission:
+async def admit(
+    core: Core, waiting: Waiting, *, managed: bool = False, user: str | None = None
+) -> Admission:
     state = core.state
+    if user:
+        _hear(core, user)
     admission = Admission(core.ticket(), caller(), managed)
     if state.in_flight and (inherited := _take_over(core, admission)):
         return inherited
@@ -103,6 +109,14 @@ def _stop_for(core: Core, obstacle: Obstacle) -> Stop | None:
 def _dry_run_stop(core: Core) -> Stop | None:
     full = (room for room in core.wallet.rooms() if room.spent + (room.needed or 1) > room.limit)
     return core.cap_reached() or next((stops.budget_spent(room, core.id) for room in full), None)
+
+
+def _hear(core: Core, message: str) -> None:
+    with core.state.lock:
+        core.state.steps.add_user_message(message)
+        for condition in flattened(core.policy.conditions):
+            if isinstance(condition, LoopDetector):
+                condition.reset(core.run)
 
 
 def _take_over(core: Core, wanted: Admission) -> Admission | None:

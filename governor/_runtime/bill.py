@@ -45,6 +45,16 @@ class Bill:
                     self.unpriced.add(unit)
         return self._pay(due)
 
+    def add_at_least(self, floor: Partial, reserves: Partial) -> Amount:
+        """A call that was cut off costs no less than it was seen to, nor than was expected."""
+        due = [0, 0]
+        for unit in UNITS:
+            estimate = reserves[unit] or self.estimate[unit]
+            due[unit] = max(self._guess(unit, estimate), floor[unit] or 0)
+            if not estimate:
+                self.unpriced.add(unit)
+        return self._pay(due)
+
     def add_failure(self, cost: Partial, error: object) -> Amount:
         """A step that failed or was cut short may have been billed all the same."""
         due = [0, 0]

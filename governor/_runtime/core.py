@@ -100,7 +100,7 @@ class Core:
                     elapsed=state.stopped_after,
                     nudges=state.nudges,
                     escalations=state.escalations,
-                    steps=tuple(state.steps),
+                    steps=state.steps.read(),
                 )
                 self._outcome = version, outcome
             return self._outcome[1]
@@ -204,7 +204,6 @@ class Core:
             with self.interruptible():
                 return await work()
 
-        await self.send(waiting)  # the books must not wait for it
         return await waiting.run(interruptibly)
 
     @contextmanager

@@ -80,7 +80,7 @@ async def _ask_within_budget(
             if state.escalations >= core.policy.max_escalations:
                 return False, None
             state.escalations += 1
-            transcript = render(core.options.task, list(state.steps))
+            transcript = render(core.options.task, state.steps.read())
         # Until it answers, assume that it is billed like the last call.
         due, bill.basis[USD] = Amount(largest or 0), Basis.ESTIMATED
         answer = await _ask(core, waiting, classifier, transcript, suspicion)

@@ -59,6 +59,7 @@ class Governor:
         max_escalations: int = 5,
     ) -> None:
         self._policy = Policy(
+            self,
             conditions,
             escalation=escalation,
             verify=verify,

@@ -89,9 +89,6 @@ class Hearing:
             raise
         except Exception as error:
             self._note_fault(condition, error)
-        finally:
-            if inspect.iscoroutine(later) and not later.cr_running:
-                later.close()  # a cancellation may have come before it began
         with self._core.state.lock:
             self._pending = self._ask()
 

@@ -10,7 +10,7 @@ from governor._values.stop import Stop
 
 
 async def charge(
-    core: Core, waiting: Waiting, spending: Step, ticket: str | None, *, final: bool
+    core: Core, waiting: Waiting, spending: Step, ticket: str | None, *, final: bool, partial: bool
 ) -> None:
     state, wallet = core.state, core.wallet
     cost = wallet.price(spending.cost, spending.usage)
@@ -21,8 +21,11 @@ async def charge(
         else:
             bill = admission.bill
             _correct(core, admission)
-        due = bill.add(cost, wallet.reserves, expected=(True, spending.cost is None))
-        bill.usage = spending.usage
+        if partial:
+            due = bill.add_at_least(cost, wallet.reserves)
+        else:
+            due = bill.add(cost, wallet.reserves, expected=(True, spending.cost is None))
+            bill.usage = spending.usage
         if admission is not None:
             wallet.post(admission.ticket, bill, due, "empty" if final else "shrink", learn=final)
         else:

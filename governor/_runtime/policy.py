@@ -20,6 +20,7 @@ from governor._runtime.log import Listener, Log, LogTarget
 from governor._values.settings import positive_count, positive_number, takes
 
 if TYPE_CHECKING:
+    from governor._runtime.governor import Governor
     from governor._runtime.run import Run
 
 Verify = Callable[["Run"], Awaitable[object] | object]
@@ -28,6 +29,7 @@ Verify = Callable[["Run"], Awaitable[object] | object]
 class Policy:
     def __init__(
         self,
+        governor: Governor,
         conditions: tuple[Condition, ...],
         *,
         escalation: Classifier | None,
@@ -45,6 +47,7 @@ class Policy:
                 raise TypeError(f"{name} must be True or False, not {flag!r}")
         if verify is not None and not takes(verify, 1):
             raise TypeError("verify must be a function that takes the run and returns a bool")
+        self.governor = governor
         self.conditions = _conditions(conditions, defaults)
         self.classifier = _classifier(escalation)
         self.verify = verify

@@ -5,7 +5,7 @@ from governor._runtime.admitting import try_to_admit
 from governor._runtime.core import Core
 from governor._runtime.judging import CONTINUE, Hearing
 from governor._runtime.state import Admission
-from governor._runtime.waiting import Waiting, caller
+from governor._runtime.waiting import Waiting, caller, is_cancellation
 from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Stop
@@ -20,6 +20,11 @@ async def record(core: Core, waiting: Waiting, step: Step, ticket: str | None) -
     state = core.state
     with state.lock:
         admission = state.find(ticket, caller())
+        if isinstance(step.error, BaseException) and is_cancellation(step.error):
+            if admission is not None:
+                cut_short(core, admission, step.model_copy(update={"error": None}))
+                core.wallet.send_later()
+            return CONTINUE if state.stop is None else state.stop.verdict()
         if admission is not None:
             admission.is_taken = True
     if admission is None:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, Literal, overload
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from governor._conditions.contract import Condition
 from governor._runtime import admitting, paying, recording
-from governor._runtime.core import Core, open_run
+from governor._runtime.core import Core, current, open_run
 from governor._runtime.waiting import ASYNC, BLOCKING, finish
 from governor._values.money import dollars
 from governor._values.outcome import Outcome, Status
 from governor._values.step import Step, Usage
 from governor._values.verdict import Verdict
+
+if TYPE_CHECKING:
+    from governor._runtime.governor import Governor
 
 
 class _RunView:
@@ -27,6 +31,11 @@ class _RunView:
     @property
     def id(self) -> str:
         return self._core.id
+
+    @property
+    def governor(self) -> Governor:
+        """The governor that started it."""
+        return self._core.policy.governor
 
     @property
     def session_id(self) -> str | None:
@@ -57,7 +66,8 @@ class _RunView:
     @property
     def steps(self) -> tuple[Step, ...]:
         """The last 50 steps, with long values cut."""
-        return tuple(self._core.state.steps)
+        with self._core.state.lock:
+            return self._core.state.steps.read()
 
     @property
     def steps_left(self) -> int | None:
@@ -89,6 +99,15 @@ class _RunView:
         """The condition's own JSON dict, saved with the run."""
         return self._core.state.state_of(condition)
 
+    @contextmanager
+    def as_current(self) -> Iterator[None]:
+        """Make this the `current_run()`, for code that a framework calls in another context."""
+        token = current.set(self._core)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
     def check_call(self, name: str, arguments: Any = None) -> str | None:
         """None if the call may be made, else text to give as its result. It changes nothing."""
         core = self._core
@@ -105,12 +124,13 @@ class _RunView:
 class Run(_RunView):
     """One governed run. It is safe to share among tasks and threads."""
 
-    async def admit(self) -> str:
+    async def admit(self, *, user: str | None = None) -> str:
         """Wait until a step may start, or raise `Stopped`.
 
-        The ticket that it returns tells steps apart when several are in flight at once.
+        The ticket that it returns tells steps apart when several are in flight at once. `user`
+        is a person's message since the last step, for when it came too late for `Step.user`.
         """
-        return (await admitting.admit(self._core, ASYNC)).ticket
+        return (await admitting.admit(self._core, ASYNC, user=user)).ticket
 
     async def record(self, step: Step, *, ticket: str | None = None) -> Verdict:
         """Count and judge a step that has ended. It never raises for a stop."""
@@ -123,20 +143,23 @@ class Run(_RunView):
         usage: Usage | None = None,
         ticket: str | None = None,
         final: bool = False,
+        partial: bool = False,
     ) -> None:
         """Count money that the step in flight has spent; its `Step.cost` is then only the rest.
 
         With neither a cost nor usage, the cost is unknown. `final` says that the step will spend
-        no more, which frees what is left of its reservation.
+        no more, which frees what is left of its reservation. `partial` says that the real cost is
+        at least this, as with a stream that was closed early.
         """
-        await paying.charge(self._core, ASYNC, paying.spending(cost, usage), ticket, final=final)
+        spending = paying.spending(cost, usage)
+        await paying.charge(self._core, ASYNC, spending, ticket, final=final, partial=partial)
 
 
 class SyncRun(_RunView):
     """`Run` with blocking methods."""
 
-    def admit(self) -> str:
-        return finish(admitting.admit(self._core, BLOCKING)).ticket
+    def admit(self, *, user: str | None = None) -> str:
+        return finish(admitting.admit(self._core, BLOCKING, user=user)).ticket
 
     def record(self, step: Step, *, ticket: str | None = None) -> Verdict:
         return finish(recording.record(self._core, BLOCKING, step, ticket))
@@ -148,9 +171,10 @@ class SyncRun(_RunView):
         usage: Usage | None = None,
         ticket: str | None = None,
         final: bool = False,
+        partial: bool = False,
     ) -> None:
         spending = paying.spending(cost, usage)
-        finish(paying.charge(self._core, BLOCKING, spending, ticket, final=final))
+        finish(paying.charge(self._core, BLOCKING, spending, ticket, final=final, partial=partial))
 
 
 @overload

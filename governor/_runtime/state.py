@@ -15,20 +15,17 @@ flight are still recorded, even after the close. There are two exceptions to the
 
 import threading
 import time
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from governor._conditions.contract import Condition, flattened
 from governor._runtime.bill import Bill
-from governor._values.clip import clip, clip_text, describe
+from governor._runtime.recent import RecentSteps
 from governor._values.outcome import Status
-from governor._values.step import Step, ToolCall
+from governor._values.step import Step
 from governor._values.stop import Stop
 
-RECENT_STEPS = 50
-_CALLS_KEPT = 32
 _GENTLE_REFUSALS = 1000
 
 
@@ -67,7 +64,7 @@ class RunState:
         """Charges made with no step in flight. They belong to a step recorded without `admit()`."""
         self.iterations = 0
         self._counted_in_flight = 0
-        self.steps: deque[Step] = deque(maxlen=RECENT_STEPS)
+        self.steps = RecentSteps()
         self.value: Any = None
         self.error: BaseException | str | None = None
         self.nudge: str | None = None
@@ -151,7 +148,7 @@ class RunState:
         self.error = step.error
         if step.error is None or step.value is not None:
             self.value = step.value
-        self.steps.append(_small_copy(step))
+        self.steps.add(step)
 
     def release(self, admission: Admission) -> None:
         del self.in_flight[admission.ticket]
@@ -168,28 +165,3 @@ class RunState:
         with self.lock:
             rank = sum(type(other).__name__ == kind for _, other in self._state_names.values())
             return self._state_names.setdefault(id(condition), (f"{kind}#{rank}", condition))[0]
-
-
-def _small_copy(step: Step) -> Step:
-    return Step(
-        text=clip_text(step.text),
-        calls=[
-            ToolCall(
-                name=clip_text(call.name, 200),
-                arguments=clip(call.arguments),
-                result=clip(call.result),
-                error=clip_text(call.error) if isinstance(call.error, str) else call.error,
-                id=call.id and clip_text(call.id, 200),
-            )
-            for call in step.calls[:_CALLS_KEPT]
-        ],
-        cost=step.cost,
-        usage=step.usage,
-        done=step.done,
-        value=clip(step.value),
-        error=None if step.error is None else describe(step.error),
-        blocked=step.blocked and clip_text(step.blocked),
-        score=step.score,
-        user=step.user and clip_text(step.user),
-        at=step.at,
-    )

@@ -90,9 +90,9 @@ async def drive(boundary: Boundary, step: Callable[[Any], Any], observe: Observe
     try:
         if waiting is ASYNC:
             with core.interruptible():
-                await _repeat(core, waiting, work, observe)
+                await repeat(core, waiting, work, observe)
         else:
-            await _repeat(core, waiting, work, observe)
+            await repeat(core, waiting, work, observe)
     except BaseException as error:
         if not await boundary.leave_block(error):
             raise
@@ -101,7 +101,7 @@ async def drive(boundary: Boundary, step: Callable[[Any], Any], observe: Observe
     return boundary.outcome()
 
 
-async def _repeat(
+async def repeat(
     core: Core, waiting: Waiting, work: Callable[[], Awaitable[object]], observe: Observe | None
 ) -> None:
     state, failures = core.state, 0

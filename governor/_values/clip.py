@@ -30,8 +30,21 @@ def describe(error: BaseException | str) -> str:
 def clip(value: object, limit: int = MAX_CHARACTERS) -> object:
     """A JSON-shaped copy of about `limit` characters at most, sharing nothing mutable."""
     if type(value) is str:
-        return clip_text(value, limit)
+        return value if len(value) <= limit else clip_text(value, limit)
+    if type(value) is dict and _is_small_and_flat(value, limit):
+        return value.copy()
     return None if value is None else _Clipper(limit).copy(value, _MAX_DEPTH)
+
+
+def _is_small_and_flat(arguments: dict[object, object], room: int) -> bool:
+    """Most tool arguments are, and need no walk."""
+    for key, item in arguments.items():
+        if type(key) is not str or type(item) is not str:
+            return False
+        room -= len(key) + len(item) + _ITEM_WEIGHT
+        if room < 0:
+            return False
+    return True
 
 
 class _Clipper:

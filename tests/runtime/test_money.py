@@ -197,3 +197,16 @@ async def test_steps_inside_a_step_pay_for_themselves():
 
     outcome = await quiet(Budget(0.35)).run(step)
     assert (outcome.spent, outcome.evidence["limit"]) == (0.3, 0.35)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "floor", "spent", "action"),
+    [([0.1], 0.02, 0.2, "continue"), ([0.1], 0.3, 0.4, "continue"), ([], 0.02, 0.02, "halt")],
+)
+def test_a_partial_charge_is_only_a_floor(earlier, floor, spent, action):
+    with quiet(Budget(1)).start_sync() as run:
+        for cost in earlier:
+            run.record(new_step(cost=cost))
+        run.admit()
+        run.charge(floor, partial=True)
+        assert (run.record(new_step()).action, run.spent) == (action, spent)

@@ -19,7 +19,7 @@ from governor import (
     current_run,
     stop_when,
 )
-from tests.support import Events, new_step, on_both_loops, quiet
+from tests.support import Events, new_step, on_both_loops, quiet, same_step
 
 
 @on_both_loops
@@ -209,3 +209,29 @@ def test_a_run_cannot_be_opened_inside_itself(name):
     with quiet().start_sync(run_id=name) as run:
         assert "open elsewhere" in quiet().run_sync(print, run_id=name).reason
         assert run.record(new_step()).action == "continue"
+
+
+def test_a_persons_message_at_admission_starts_the_detector_afresh():
+    with quiet().start_sync() as run:
+        for _ in range(20):
+            run.admit(user="Once more, please.")
+            assert run.record(same_step()).action == "continue"
+    assert [step.user for step in run.steps[-2:]] == ["Once more, please.", None]
+
+
+def test_a_run_can_be_made_current_in_another_context():
+    def in_a_hook():
+        with run.as_current():
+            return current_run().governor
+
+    governor = quiet()
+    with governor.start_sync() as run:
+        assert contextvars.Context().run(in_a_hook) is governor
+        run.record(new_step())
+
+
+async def test_a_recorded_cancellation_is_charged_but_is_no_failure():
+    async with quiet(RepeatedFailure(1), Budget(1, reserve=0.1)).start() as run:
+        await run.admit()
+        await run.record(Step(error=asyncio.CancelledError()))
+        assert (run.outcome, run.iterations, run.spent) == (None, 1, 0.1)
