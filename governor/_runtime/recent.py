@@ -1,4 +1,4 @@
-"""The last few steps of a run, cut down so that a long run takes no more memory than a short one."""
+"""The last few steps of a run, cut down so that its memory stays bounded."""
 
 from collections import deque
 from typing import Any
