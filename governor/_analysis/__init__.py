@@ -1,0 +1,1 @@
+"""What a policy would do to recorded or simulated runs, and what logged runs have cost."""

@@ -1,0 +1,75 @@
+"""A recorded run, measured once so that any number of policies can be tried on it."""
+
+import math
+from array import array
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from governor._conditions.prices import Pricer
+from governor._transcripts.recorded import RecordedRun
+from governor._values.money import dollars, exact
+from governor._values.step import Step
+
+LATEST = 1e15
+"""Seconds. Times are held below it, so that their sums stay finite."""
+
+
+class Extent(NamedTuple):
+    """The size of some steps. What the file does not say is None."""
+
+    steps: int = 0
+    seconds: float | None = None
+    usd: float | None = None
+
+    def plus(self, other: "Extent") -> "Extent":
+        return Extent(
+            self.steps + other.steps, _add(self.seconds, other.seconds), _add(self.usd, other.usd)
+        )
+
+
+def _add(first: float | None, second: float | None) -> float | None:
+    return first if second is None else round((first or 0) + second, 9)
+
+
+class Recording:
+    """Keeps two numbers for each step; the steps themselves may stay on disk."""
+
+    def __init__(self, run: RecordedRun, price: Pricer) -> None:
+        self.run = run
+        self.costs = array("d")
+        """NaN where it is unknown."""
+        self._clock = array("d", [0])
+        self.calls = self.unpriced = 0
+        self.has_times = self.has_content = self.has_failures = False
+        for step in run.steps:
+            cost = price(step.usage) if step.cost is None and step.usage else step.cost
+            self.costs.append(math.nan if cost is None else cost)
+            self._clock.append(max(self._clock[-1], min(step.at or 0, LATEST)))
+            self.calls += len(step.calls)
+            self.unpriced += cost is None
+            self.has_times |= step.at is not None
+            self.has_content |= bool(step.text or step.calls or step.error)
+            self.has_failures |= step.error is not None
+        self.whole = self.after(0)
+
+    def __len__(self) -> int:
+        return len(self.costs)
+
+    def after(self, number: int) -> Extent:
+        """The steps that follow this one."""
+        seconds = round(self._clock[-1] - self._clock[number], 6) if self.has_times else None
+        usd = self.spent(number, len(self)) if self.unpriced < len(self) else None
+        return Extent(len(self) - number, seconds, usd)
+
+    def spent(self, start: int, end: int) -> float:
+        """The known cost of the steps after `start`, up to `end`."""
+        costs = memoryview(self.costs)[start:end]
+        return dollars(sum(exact(cost) for cost in costs if not math.isnan(cost)))
+
+    def steps(self) -> Iterator[Step]:
+        for number, (step, cost) in enumerate(zip(self.run.steps, self.costs, strict=True), 1):
+            if step.cost is None and not math.isnan(cost):  # looking a price up again is slow
+                step = step.model_copy(update={"cost": cost})
+            if step.done and number < len(self):  # the run went on, so the claim did not stand
+                step = step.model_copy(update={"done": False})
+            yield step

@@ -1,0 +1,68 @@
+"""The real conditions, cut off from the user's store, log, kill file, classifier and clock."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+from governor._conditions.contract import Condition
+from governor._conditions.prices import Pricer, list_price, pricer
+from governor._runtime.governor import Governor
+from governor._runtime.policy import Verify
+from governor._runtime.policy_schema import Settings, conditions_from
+from governor._runtime.run import SyncRun
+from governor._transcripts.fields import MAX_DOLLARS
+from governor._values.step import Usage
+
+LEFT_OUT = {
+    "kill_file": "nothing is running that it could stop",
+    "budget_key": "each run gets the whole budget",
+    "per": "each run gets the whole budget",
+    "escalate": "no classifier is asked, so each suspicion is a nudge",
+}
+"""Settings that reach outside one run, and what is done instead."""
+
+Tick = Callable[[int], object]
+"""Told of each amount of work done."""
+
+
+def no_tick(amount: int) -> None:
+    """For callers that show no progress."""
+
+
+def own_conditions(settings: Settings, spell: Callable[[str], str] = str) -> list[Condition]:
+    """The conditions that were asked for, each depending on nothing but its own run."""
+    return conditions_from({k: v for k, v in settings.items() if k not in LEFT_OUT}, spell)
+
+
+def prices_in(settings: Settings) -> Pricer:
+    """A policy's own prices, then the list prices: the order in which a live run looks."""
+    own = pricer(settings.get("prices", {}))
+
+    def price(usage: Usage) -> float | None:
+        if not usage.input_tokens + usage.output_tokens:
+            return None
+        cost = own(usage)
+        cost = list_price(usage) if cost is None else cost
+        return cost if cost is not None and cost <= MAX_DOLLARS else None
+
+    return price
+
+
+class Sandbox:
+    def __init__(
+        self,
+        conditions: Iterable[Condition],
+        *,
+        defaults: bool = False,
+        verify: Verify | None = None,
+    ) -> None:
+        self._governor = Governor(
+            *conditions, verify=verify, store="memory://", log=False, defaults=defaults
+        )
+        self.conditions = self._governor.conditions
+
+    @contextmanager
+    def start(self, task: str = "") -> Iterator[SyncRun]:
+        """A run whose only clock is `Step.at`. A refusal ends the block."""
+        with self._governor.start_sync(task=task) as run:
+            run._core.state.stop_clock()
+            yield run

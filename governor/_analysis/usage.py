@@ -1,0 +1,126 @@
+"""What the runs in a log spent, what came of their nudges, and what a longer run would cost."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from governor._escalation.decisions import estimate_tokens
+from governor._escalation.transcript import MAX_TRANSCRIPT
+from governor._values.money import dollars, exact
+from governor._values.outcome import Status
+
+Event = Mapping[str, Any]
+
+_CLASSIFIER_USD_PER_TOKEN = 0.04e-6
+
+
+@dataclass
+class Spending:
+    """On the agent's steps, or on calls to the classifier."""
+
+    count: int = 0
+    unknown: int = 0
+    estimated: int = 0
+    billionths: int = 0
+
+    def add(self, event: Event) -> None:
+        cost = event.get("cost")
+        self.count += 1
+        self.unknown += cost is None
+        self.estimated += cost is not None and bool(event.get("estimated"))
+        self.billionths += exact(cost or 0)
+
+    @property
+    def usd(self) -> float | None:
+        """The known costs together; None if there were some and all are unknown."""
+        return None if self.unknown == self.count > 0 else dollars(self.billionths)
+
+    @property
+    def mean(self) -> float | None:
+        known = self.count - self.unknown
+        return dollars(self.billionths) / known if known else None
+
+
+class Checks(NamedTuple):
+    calls: float
+    usd: float
+
+
+class Projection(NamedTuple):
+    steps: int
+    every: int
+    agent_usd: float | None
+    usd_per_call: float
+    price_estimated: bool
+    """The log has no priced call, so this is the list price of a transcript of the largest size."""
+    on_suspicion: Checks
+    on_schedule: Checks
+
+
+@dataclass
+class Accounts:
+    endings: Counter[str] = field(default_factory=Counter)
+    agent: Spending = field(default_factory=Spending)
+    classifier: Spending = field(default_factory=Spending)
+    answers: Counter[str] = field(default_factory=Counter)
+    """The classifier's: `continue`, `nudge`, `halt`, or `failed` for none."""
+    nudges: int = 0
+    recovered: int = 0
+    """Nudges after which the run went on to complete."""
+    _open: dict[int, int] = field(default_factory=dict)
+    """Nudges so far in each run that has not ended, by the hash of its id, which is smaller."""
+
+    def add(self, event: Event) -> None:
+        kind, run = event["event"], hash(event["run_id"])
+        if kind not in ("run_started", "iteration", "escalation", "run_ended"):
+            return
+        self._open.setdefault(run, 0)
+        action = event.get("action")
+        if kind == "iteration":
+            self.agent.add(event)
+            if action == "nudge" and not event.get("dry_run"):  # a dry run delivers none
+                self.nudges += 1
+                self._open[run] += 1
+        elif kind == "escalation":
+            self.classifier.add(event)
+            self.answers[action if action in ("continue", "nudge", "halt") else "failed"] += 1
+        elif kind == "run_ended":
+            status, nudges = event.get("status"), self._open.pop(run)
+            self.endings[str(status) if status in list(Status) else "unknown"] += 1
+            self.recovered += nudges if status == Status.COMPLETE else 0
+
+    @property
+    def runs(self) -> int:
+        """One that ended and was then resumed counts again."""
+        return self.endings.total() + self.unfinished
+
+    @property
+    def usd(self) -> float | None:
+        known = self.agent.billionths + self.classifier.billionths
+        return None if self.agent.usd is None else dollars(known)
+
+    @property
+    def unfinished(self) -> int:
+        return len(self._open)
+
+    @property
+    def undecided(self) -> int:
+        """Nudges in runs that have not ended."""
+        return sum(self._open.values())
+
+    def project(self, steps: int, every: int) -> Projection:
+        """Without a classifier each suspicion is a nudge, so nudges then stand in for its calls."""
+        logged, per_step = self.classifier.mean, self.agent.mean
+        largest = estimate_tokens(" " * MAX_TRANSCRIPT) * _CLASSIFIER_USD_PER_TOKEN
+        price = largest if logged is None else logged
+        suspicions = steps * (self.classifier.count or self.nudges) / max(self.agent.count, 1)
+        return Projection(
+            steps=steps,
+            every=every,
+            agent_usd=None if per_step is None else round(per_step * steps, 9),
+            usd_per_call=round(price, 9),
+            price_estimated=logged is None,
+            on_suspicion=Checks(round(suspicions, 3), round(suspicions * price, 9)),
+            on_schedule=Checks(steps // every, round(steps // every * price, 9)),
+        )

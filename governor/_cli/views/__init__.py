@@ -1,0 +1,1 @@
+"""The results of the analysis commands, as terminal text, JSON and pages."""
