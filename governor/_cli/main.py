@@ -3,7 +3,7 @@
 import sys
 import warnings
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 import click
 
@@ -54,16 +54,15 @@ class _Commands(click.Group):
             except KeyboardInterrupt:
                 ctx.exit(_CANCELLED)
             except PolicyError as error:
-                raise _failure(error, _MISUSED) from None
+                _fail(ctx, error, _MISUSED)
             except (TranscriptError, StoreError, ClassifierError, OSError, ImportError) as error:
-                raise _failure(error, _UNUSABLE) from None
+                _fail(ctx, error, _UNUSABLE)
         return result
 
 
-def _failure(error: Exception, exit_code: int) -> click.ClickException:
-    failure = click.ClickException(printable(explain(error)))
-    failure.exit_code = exit_code
-    return failure
+def _fail(ctx: click.Context, error: Exception, exit_code: int) -> NoReturn:
+    click.echo(f"Error: {printable(explain(error))}", err=True)
+    ctx.exit(exit_code)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,5 +1,6 @@
 """The flags that commands share. Each is a key of a policy file, and overrides it."""
 
+import reprlib
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
@@ -13,7 +14,7 @@ from governor._runtime.policy_schema import LIMITS, SCHEMA, Settings, conditions
 Command = Callable[..., Any]
 
 
-class Value(click.ParamType):
+class Value(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
     """A flag's type, made from one of the readers in `policy_values`."""
 
     def __init__(self, read: Callable[[object], object]) -> None:
@@ -23,9 +24,17 @@ class Value(click.ParamType):
         try:
             return self._read(value)
         except ValueError as expected:
-            self.fail(f"it must be {expected}, not {value!r}", param, ctx)
+            self.fail(f"it must be {expected}, not {reprlib.repr(value)}", param, ctx)
 
 
+def _run_id(value: object) -> str:
+    name = values.text(value)
+    if len(name) > 1000:
+        raise ValueError("at most 1,000 characters")
+    return name
+
+
+run_id_type = Value(_run_id)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 

@@ -1,0 +1,110 @@
+"""`governor run`: govern any command."""
+
+import os
+import shlex
+import shutil
+import sys
+
+import anyio
+import click
+
+from governor import LoopDetector
+from governor._cli.options import Value, flag_for, json_option, policy_options, run_id_type
+from governor._cli.output import print_json, printable, say
+from governor._cli.shell.checks import Check
+from governor._cli.shell.iteration import Iteration
+from governor._cli.shell.launcher import STDERR, STDOUT
+from governor._cli.shell.loop import drive
+from governor._cli.shell.narration import as_document, narrate, sum_up
+from governor._cli.shell.working_tree import WorkingTree
+from governor._cli.stores import files_of, named_store
+from governor._runtime.policy_schema import (
+    GOVERNING,
+    LIMITS,
+    Settings,
+    conditions_from,
+    governor_from,
+)
+from governor._runtime.policy_values import text
+
+_TEXT = Value(text)
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--until", type=_TEXT, metavar="CMD", help="A shell command that exits 0 when done.")
+@click.option("--marker", type=_TEXT, metavar="TEXT", help="What the agent prints to claim done.")
+@click.option("--score", type=_TEXT, metavar="CMD", help="A shell command that prints a score.")
+@click.option("--model", type=_TEXT, metavar="NAME", help="Price the agent's tokens as this model.")
+@click.option("--run-id", type=run_id_type, metavar="ID", help="Name the run, to resume or kill.")
+@policy_options([*LIMITS, *GOVERNING])
+@json_option
+@click.argument("agent", metavar="-- COMMAND...", nargs=-1, required=True)
+def command(
+    agent: tuple[str, ...],
+    until: str | None,
+    marker: str | None,
+    score: str | None,
+    model: str | None,
+    run_id: str | None,
+    settings: Settings,
+    as_json: bool,
+) -> None:
+    """Start COMMAND again and again, until it is done or something stops it.
+
+    Each iteration gets our standard input, followed by the nudge if there is one. The nudge is
+    also in GOVERNOR_NUDGE. A line that starts with BLOCKED ends the run.
+
+    \b
+    Exit codes: 0 complete, 3 halted, 4 exhausted, 5 failed, 6 blocked,
+    7 killed, 130 cancelled.
+
+    \b
+    Example:
+      governor run --budget 5 --deadline 1h --until "pytest -q" -- \\
+        claude -p --output-format stream-json --verbose < PROMPT.md
+    """
+    _check_usage(agent[0], marker, score, settings)
+    check = None if until is None else Check(until)
+    governor = governor_from(
+        settings,
+        conditions_from(settings, flag_for),
+        verify=check and check.verify,
+        log=False,
+        on_event=narrate,
+    )
+    store = named_store(settings.get("store"))
+    if run_id and store is None:
+        say(
+            "warning: without --store or GOVERNOR_STORE, this run cannot be resumed or killed by id"
+        )
+    logs = [os.path.expanduser(settings["log"])] if settings.get("log") else []
+    iteration = Iteration(
+        command=agent,
+        check=check,
+        marker=marker,
+        score=score,
+        model=model,
+        stdout_to=STDERR if as_json else STDOUT,
+        tree=WorkingTree(own_files=[*logs, *files_of(store)]),
+        detectors=[each for each in governor.conditions if isinstance(each, LoopDetector)],
+        is_dry_run=settings.get("dry_run", False),
+    )
+    outcome = anyio.run(drive, governor, iteration, shlex.join(agent), run_id)
+    sum_up(outcome)
+    if as_json:
+        print_json(as_document(outcome))
+        sys.stdout.flush()
+    sys.exit(outcome.status.exit_code)
+
+
+def _check_usage(program: str, marker: str | None, score: str | None, settings: Settings) -> None:
+    if os.name != "posix":
+        raise click.UsageError("governor run needs process groups; on Windows, use WSL")
+    if shutil.which(program) is None:
+        problem = "is not an executable file" if os.path.exists(program) else "was not found"
+        hint = ". COMMAND gets no shell; for one, use sh -c '...'" if " " in program else ""
+        raise click.UsageError(f"the command {printable(shlex.quote(program))} {problem}{hint}")
+    if marker is not None and "\n" in marker:
+        raise click.UsageError("--marker must fit on one line")
+    if "stall" in settings and score is None:
+        raise click.UsageError("--stall needs --score, a command that measures progress")

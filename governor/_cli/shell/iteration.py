@@ -1,0 +1,96 @@
+"""One step of `governor run`: the command, then the score, then the check."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from governor import LoopDetector, PermanentError, Run, Step
+from governor._cli.output import explain
+from governor._cli.shell.agent_output import AgentOutput, Attempt
+from governor._cli.shell.checks import Check, measure
+from governor._cli.shell.launcher import Launcher, launcher
+from governor._cli.shell.prompt import Prompt
+from governor._cli.shell.working_tree import WorkingTree
+from governor._transcripts.agent_stream import AgentStream
+
+
+@dataclass(kw_only=True)
+class Iteration:
+    command: Sequence[str]
+    check: Check | None
+    marker: str | None
+    score: str | None
+    model: str | None
+    stdout_to: int
+    tree: WorkingTree
+    detectors: Sequence[LoopDetector]
+    is_dry_run: bool
+    prompt: Prompt = field(default_factory=Prompt)
+    stream: AgentStream = field(default_factory=AgentStream)
+
+    async def is_already_done(self, run: Run) -> bool:
+        async with launcher(_variables(run, run.iterations, None)) as commands:
+            return self.check is not None and await self.check.passes(commands)
+
+    async def __call__(self, run: Run) -> Step:
+        # The nudge may quote a tool's name, and so hold what no environment variable can.
+        nudge = run.nudge and run.nudge.replace("\0", "").encode(errors="replace").decode()
+        await self.tree.remember()
+        async with launcher(_variables(run, run.iterations + 1, nudge)) as commands:
+            step, has_marker = await self._attempt(commands, nudge)
+            await self._charge(run, step)
+            if await self.tree.is_new():
+                for detector in self.detectors:
+                    detector.reset(run)
+            score = None if self.score is None else await measure(commands, self.score)
+            ending = await self._ending(commands, has_marker)
+        return step.model_copy(update={"cost": None, "usage": None, "score": score, **ending})
+
+    async def _attempt(self, commands: Launcher, nudge: str | None) -> Attempt:
+        self.stream.finish()  # drops what an iteration that was cut short left there
+        output = AgentOutput(self.stream, self.marker)
+        try:
+            status = await commands.run(
+                self.command,
+                stdout_to=self.stdout_to,
+                keep_stdout=output.stdout.add,
+                keep_stderr=output.stderr.add,
+                prompt=self.prompt,
+                nudge=nudge,
+            )
+        except OSError as error:
+            if error.filename is None:  # the machine's trouble, which may pass
+                raise
+            raise PermanentError(explain(error)) from None
+        return output.attempt(status, nudge)
+
+    async def _charge(self, run: Run, step: Step) -> None:
+        """At once, so that the money is counted even if the check is cut short."""
+        usage = step.usage
+        if usage and (model := self.model or usage.model or _model_in(self.command)):
+            usage = usage.model_copy(update={"model": model})
+        if step.cost is not None or usage:
+            await run.charge(step.cost, usage=usage, final=True)
+
+    async def _ending(self, commands: Launcher, has_marker: bool) -> dict[str, object]:
+        if self.check is None or (self.marker and not has_marker):
+            return {"done": has_marker}
+        if await self.check.passes(commands):
+            return {"done": True, "error": None, "blocked": None}  # the proof outweighs both
+        # The runtime logs the claim as a false done, but a dry run would take it at its word.
+        return {"done": has_marker and not self.is_dry_run}
+
+
+def _variables(run: Run, number: int, nudge: str | None) -> dict[str, str]:
+    return {
+        "GOVERNOR_RUN_ID": run.id,
+        "GOVERNOR_ITERATION": str(number),
+        "GOVERNOR_NUDGE": nudge or "",
+    }
+
+
+def _model_in(command: Sequence[str]) -> str | None:
+    """Codex's stream names no model, but its command line may."""
+    words = [part for word in command for part in word.split("=", 1)]
+    flags = ("--model", "-m") if "codex" in command[0] else ("--model",)
+    return next((value for flag, value in pairwise(words) if flag in flags), None)

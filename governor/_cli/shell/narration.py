@@ -1,0 +1,66 @@
+"""What `governor run` says between the command's own output, and at the end."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from governor import Outcome
+from governor._cli.output import duration, money, say
+
+_UNKNOWN_COST = (
+    "the command reported no cost that can be counted. Use claude -p --output-format stream-json "
+    "--verbose, or codex exec --json with --model, or say what a step costs with --reserve"
+)
+
+
+def narrate(event: Mapping[str, Any]) -> None:
+    if event["event"] == "run_started":
+        say(f"run {event['run_id']} {'resumed' if event['resumed'] else 'started'}")
+    elif event["event"] == "iteration":
+        say(f"step {event['iteration']}: {', '.join(_facts(event))}")
+    elif event["event"] == "budget_low":
+        say("warning: most of the budget is spent")
+    elif event["level"] == "warning" and event["event"] != "empty_step" and event.get("reason"):
+        say(f"warning: {event['reason']}")
+
+
+def _facts(step: Mapping[str, Any]) -> list[str]:
+    facts = [f"at {duration(step['elapsed'])}"]
+    if step["cost"]:
+        facts.append(f"{'about ' * step['estimated']}{money(step['cost'])}")
+    if step["score"] is not None:
+        facts.append(f"score {step['score']:g}")
+    if step["failure"]:
+        facts.append("failed")
+    if step["action"] != "continue":
+        would = "would " if step.get("dry_run") else ""
+        facts.append(f"{would}{step['action']} ({step['reason']})")
+    return facts
+
+
+def sum_up(outcome: Outcome) -> None:
+    steps = f"{outcome.iterations} step{'' if outcome.iterations == 1 else 's'}"
+    spent = f", {money(outcome.spent)}" if outcome.spent else ""
+    say(f"{outcome.status}: {_reason(outcome)} ({steps}, {duration(outcome.elapsed)}{spent})")
+
+
+def _reason(outcome: Outcome) -> str:
+    if outcome.evidence.get("cost") == "unknown":
+        return _UNKNOWN_COST
+    if outcome.condition == "RepeatedFailure":
+        return f"{outcome.reason}: {outcome.error}"
+    return outcome.reason
+
+
+def as_document(outcome: Outcome) -> dict[str, Any]:
+    return {
+        "run_id": outcome.run_id,
+        "status": str(outcome.status),
+        "condition": outcome.condition,
+        "reason": _reason(outcome),
+        "evidence": dict(outcome.evidence),
+        "iterations": outcome.iterations,
+        "spent": outcome.spent,
+        "elapsed": round(outcome.elapsed, 3),
+        "nudges": outcome.nudges,
+        "escalations": outcome.escalations,
+    }
