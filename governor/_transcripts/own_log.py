@@ -91,10 +91,12 @@ def _check(event: Record) -> None:
 def _facts(event: Record, line: int) -> tuple[Any, ...]:
     tools = event.get("tools") or ()
     unproven = event.get("false_done") or event.get("check") not in (None, "passed")
+    # Calls with no fingerprint are not known to repeat anything.
+    fingerprint = string(event, "fingerprint") or (f"line {line}" if tools else "")
     return (
         tools,
-        # Calls with no fingerprint are not known to repeat anything.
-        string(event, "fingerprint") or (f"line {line}" if tools else ""),
+        # Nor is work a repeat when a person has spoken since.
+        fingerprint and f"{fingerprint} {count(event, 'user_messages')}",
         string(event, "failure"),
         event.get("cost"),
         event.get("tokens"),
