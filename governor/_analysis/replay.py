@@ -17,6 +17,7 @@ from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
 from governor._conditions.loop_detector import LoopDetector
 from governor._conditions.repeated_failure import RepeatedFailure
+from governor._values.clip import clip_text
 from governor._values.outcome import Outcome, Status
 
 _STEPS_PER_TICK = 1000
@@ -115,7 +116,8 @@ def _finding(outcome: Outcome, recording: Recording) -> Finding:
     if outcome.status is Status.COMPLETE:
         return Finding()
     last = outcome.iterations
-    stop = Finding(outcome.condition, outcome.status, last, outcome.reason, outcome.evidence)
+    reason = clip_text(outcome.reason, 600)
+    stop = Finding(outcome.condition, outcome.status, last, reason, outcome.evidence)
     if outcome.evidence.get("cost") == "unknown":
         return stop._replace(reason=_unknown_cost(recording, last), cost_unknown=True)
     false_halt = recording.run.outcome == "success" and last < len(recording)

@@ -72,7 +72,7 @@ def tell(file: str, replayed: Replayed) -> Story:
         conditions=replayed.conditions,
         nudges=len(nudges.steps),
         first_nudge=min(nudges.steps, default=None),
-        last_nudge=masker.text(clip_text(nudges.message, 1000)),
+        last_nudge=_quote(nudges.message, masker, 2 * _QUOTE),
         spans=list(_spans(recording, nudges.steps)),
         quotes=[Quote(at + 1, list(_lines(run.steps[at], run.format, masker))) for at in quoted],
     )
@@ -99,22 +99,27 @@ def _lines(step: Step, format: str, masker: Masker) -> Iterator[tuple[str, str]]
     calls = step.calls[:_CALLS_QUOTED]
     if format == "governor":  # in place of arguments and results, our log has hashes
         yield from (("call", _quote(call.name, masker)) for call in calls)
-        yield from [("failed", "")] * (step.error is not None)
+        if step.error is not None or not calls:
+            yield "text" if step.error is None else "failed", "(not logged)"
         return
     if step.text.strip():
         yield "text", _quote(step.text, masker)
     for call in calls:
         yield "call", f"{_quote(call.name, masker)} {_quote(call.arguments, masker)}"
         result = call.error if call.result is None and isinstance(call.error, str) else call.result
-        yield "error" if call.error else "result", _quote(result, masker)
+        yield "error" if call.error else "result", _quote(result, masker) or "(empty)"
     if more := len(step.calls) - len(calls):
         yield "and", f"{more:,} more"
     if step.error is not None:
         yield "failed", _quote(describe(step.error), masker)
 
 
-def _quote(value: object, masker: Masker) -> str:
+def _quote(value: object, masker: Masker, limit: int = _QUOTE) -> str:
     """Masked before the last cut, so that the cut cannot split a secret."""
     masked = "" if value is None else masker.value(clip(value))
-    text = masked.strip() if isinstance(masked, str) else json.dumps(masked, ensure_ascii=False)
-    return text if len(text) <= _QUOTE else f"{text[:_QUOTE]}…"
+    text = (
+        " ".join(masked.split())
+        if isinstance(masked, str)
+        else json.dumps(masked, ensure_ascii=False)
+    )
+    return text if len(text) <= limit else f"{text[:limit]}…"

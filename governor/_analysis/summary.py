@@ -64,8 +64,9 @@ class Summary:
 
     def _consider(self, file: str, replayed: Replayed) -> None:
         stop, nudges = replayed.policy, len(replayed.nudges.steps)
+        most_saved = max(each.saved.steps for each in (stop, *replayed.conditions))
         is_stopped = stop.stopped_at is not None
-        rank = _Rank(stop.false_halt, stop.saved.steps, is_stopped, nudges, -self.runs)
+        rank = _Rank(stop.false_halt, most_saved, is_stopped, nudges, -self.runs)
         if len(self._shown) < self._show:
             heapq.heappush(self._shown, (rank, tell(file, replayed)))
         elif self._shown and rank > self._shown[0][0]:

@@ -22,14 +22,10 @@ def tag(name: str, /, *children: Element | str | None, **attributes: object) -> 
         if isinstance(child, Element):
             element.append(child)
         elif child and len(element):
-            element[-1].tail = (element[-1].tail or "") + _visible(child)
+            element[-1].tail = (element[-1].tail or "") + printable(child)
         elif child:
-            element.text = (element.text or "") + _visible(child)
+            element.text = (element.text or "") + printable(child)
     return element
-
-
-def _visible(text: str) -> str:
-    return "\n".join(map(printable, text.replace("\r\n", "\n").expandtabs(4).split("\n")))
 
 
 def table(

@@ -21,7 +21,6 @@ _LEGEND = {
     "stop": "stop",
     "after": "would not have run",
 }
-_RUNS_UNFOLDED = 3
 
 
 def replay_page(summary: Summary, conditions: Sequence[Condition]) -> str:
@@ -39,7 +38,7 @@ def replay_page(summary: Summary, conditions: Sequence[Condition]) -> str:
         if len(stories) < summary.runs
         else None,
         tag("ul.legend", *(tag("li", tag(f"i.{kind}"), text) for kind, text in _LEGEND.items())),
-        *(_run(story, budget, is_open=n < _RUNS_UNFOLDED) for n, story in enumerate(stories)),
+        *(_run(story, budget, is_open=n == 0) for n, story in enumerate(stories)),
     )
 
 
@@ -67,6 +66,8 @@ def _run(story: Story, budget: float | None, *, is_open: bool) -> Element:
     badge = tag(f"span.badge.{stop.status}", stop.status)
     if stop.stopped_at is None:
         badge = tag("span.badge.complete", "not stopped")
+    elif stop.cost_unknown:
+        badge = tag("span.badge.runaway", "cost unknown")
     elif stop.false_halt:
         badge = tag("span.badge.false_done", "false halt")
     source = "" if story.file.endswith(story.id) else f"; {clip_text(story.file, 160)}"
@@ -88,7 +89,7 @@ def _run(story: Story, budget: float | None, *, is_open: bool) -> Element:
 
 
 def _evidence(story: Story) -> Iterator[Element]:
-    if facts := story.policy.evidence:
+    if facts := {k: v for k, v in story.policy.evidence.items() if v is not None}:
         listed = (tag("code", clip_text(f"{k}: {json.dumps(v)}", 200)) for k, v in facts.items())
         yield tag("p.facts", *listed)
     if story.last_nudge:

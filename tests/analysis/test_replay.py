@@ -1,0 +1,117 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from governor import Budget, Deadline, Governor, LoopDetector, MaxIterations, RepeatedFailure, Stall
+from governor._analysis.recording import Extent
+from governor._analysis.replay import Replayer
+from governor._analysis.story import MOST_SPANS, tell
+from governor._analysis.summary import Summary
+from tests.analysis.runs import looping, recording, working
+
+
+def replay(steps, *conditions, outcome=None, **settings):
+    return Replayer(conditions, defaults=False).replay(recording(steps, outcome, **settings))
+
+
+def stops(replayed):
+    return {finding.condition: finding.stopped_at for finding in replayed.conditions}
+
+
+def test_each_condition_has_its_own_stop_and_the_earliest_is_the_policys():
+    steps = [{"cost": 0.05, "at": 10 * n, "score": min(n, 12)} for n in range(1, 31)]
+    replayed = replay(steps, MaxIterations(25), Budget(1.00), Deadline(75), Stall(3))
+    assert stops(replayed) == {"MaxIterations": 25, "Budget": 20, "Deadline": 8, "Stall": 15}
+    assert replayed.policy[:3] == ("Deadline", "exhausted", 8)
+    assert replayed.policy.saved == Extent(steps=22, seconds=220, usd=1.10)
+
+
+def test_a_limit_that_the_run_only_reaches_does_not_stop_it():
+    policy = replay(working(20, cost=0.05), MaxIterations(20), Budget(1.00)).policy
+    assert (policy.status, policy.stopped_at) == ("complete", None)
+
+
+def test_a_loop_is_nudged_and_then_halted():
+    replayed = replay(looping(40), LoopDetector())
+    assert replayed.policy.status == "halted"
+    assert replayed.nudges.steps[0] < replayed.policy.stopped_at < 40
+
+
+def test_only_recorded_time_counts():
+    assert replay(working(200, at=0), Deadline(1e-6, step=1e-9)).policy.stopped_at is None
+    (deadline,) = replay(working(200), Deadline(1e-6)).conditions
+    assert (deadline.stopped_at, deadline.reason) == (None, "the file records no times")
+
+
+def test_steps_that_overran_count_as_failures():
+    steps = [{"at": 100 * n} for n in range(1, 10)]
+    assert replay(steps, Deadline(step=60), RepeatedFailure(3)).policy[1:3] == ("failed", 3)
+
+
+def test_a_stop_for_an_unknown_cost_saves_nothing_and_hides_no_other_condition():
+    replayed = replay(working(2, cost=0.01) + working(9), Budget(5), MaxIterations(6))
+    assert replayed.policy.cost_unknown
+    assert replayed.policy.saved == Extent()
+    assert "step 3 has no known cost" in replayed.policy.reason
+    assert stops(replayed) == {"Budget": 3, "MaxIterations": 6}
+
+
+def test_tokens_are_priced_by_the_policy_or_named_as_unpriced():
+    steps = working(10, usage={"model": "ours", "input_tokens": 100_000})
+    priced = replay(steps, Budget(1), prices={"ours": {"input": 3, "output": 15}}).policy
+    assert (priced.stopped_at, priced.saved.usd) == (3, 2.10)
+    assert "no price for 'ours'" in replay(steps, Budget(1)).policy.reason
+
+
+def test_a_claim_of_done_ends_a_run_only_at_its_last_step():
+    assert replay(working(9, done=True), MaxIterations(4)).policy.stopped_at == 4
+    assert replay([{}, {"done": True}], Stall(2)).policy.stopped_at is None
+
+
+def test_a_blocked_step_ends_the_run_with_no_condition():
+    replayed = replay([{}, {"blocked": "a password"}, {}], MaxIterations(9))
+    assert replayed.policy[:3] == (None, "blocked", 2)
+    assert stops(replayed) == {"MaxIterations": None}
+
+
+def test_the_users_store_is_left_alone(tmp_path, monkeypatch, capfd):
+    monkeypatch.setenv("GOVERNOR_STORE", f"sqlite:///{tmp_path}/runs.db")
+    assert replay(working(5, cost=1), Budget(2)).policy.stopped_at == 2
+    assert not list(tmp_path.iterdir())
+    assert capfd.readouterr() == ("", "")
+
+
+STEPS = st.fixed_dictionaries(
+    {"text": st.sampled_from(["", "again"]), "cost": st.sampled_from([0, 0.1, 0.1, 0.3, None])},
+    optional={"score": st.integers(0, 5), "error": st.just("boom")},
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.lists(STEPS, min_size=1, max_size=25), st.permutations(range(5)), st.integers(1, 12))
+def test_a_condition_stops_a_run_where_a_governor_of_its_own_would(steps, order, n):
+    made = [MaxIterations(2 * n), Budget(n / 4), Stall(n), RepeatedFailure(2), LoopDetector()]
+    conditions = [made[index] for index in order]
+    for condition, finding in zip(conditions, replay(steps, *conditions).conditions, strict=True):
+        with Governor(condition, defaults=False, log=False, store="memory://").start_sync() as run:
+            for step in recording(steps).run.steps:
+                run.record(step, ticket=run.admit())
+        expected = None if run.outcome.status == "complete" else run.outcome.iterations
+        assert finding.stopped_at == expected
+
+
+def test_a_false_halt_is_shown_first_and_is_no_saving():
+    summary = Summary(show=2)
+    for count, outcome in [(3, None), (30, "exhausted"), (6, "success"), (20, "exhausted")]:
+        summary.add("file", replay(working(count), MaxIterations(5), outcome=outcome))
+    assert (summary.policy.stopped, summary.policy.false_halts) == (3, 1)
+    assert summary.policy.saved.steps == 25 + 15
+    assert [story.whole.steps for story in summary.stories] == [6, 30]
+
+
+def test_a_long_run_is_drawn_in_a_fixed_number_of_spans():
+    spans = tell("file", replay(working(500, cost=1) + looping(500, cost=1), Stall(1))).spans
+    assert len(spans) == MOST_SPANS
+    assert sum(span.last - span.first + 1 for span in spans) == 1000
+    assert [span.repeats for span in spans] == [span.first > 500 for span in spans]
+    assert spans[-1].spent == pytest.approx(1000)
