@@ -11,6 +11,7 @@ from governor._conditions.loop_detector import LoopDetector
 
 PATIENCES = (0.5, 0.75, 1.0, 1.5, 2.0, 3.0)
 _FALSE_HALTS_NAMED = 20
+_GOOD_RUNS_TO_GO_BELOW_1 = 100
 _Z_95 = 1.645  # one-sided
 
 
@@ -84,7 +85,9 @@ class Calibration:
         fit = [t for t in self.trials if t.saved.steps and t.false_halts <= allowed * self.good]
         if not (self.good and fit):
             return None
-        return max(fit, key=lambda t: (t.saved.steps, -t.false_halts, t.patience))
+        # A handful of good runs is no ground for less patience than the default.
+        sound = [t for t in fit if t.patience >= 1 or self.good >= _GOOD_RUNS_TO_GO_BELOW_1]
+        return max(sound or fit, key=lambda t: (t.saved.steps, -t.false_halts, t.patience))
 
     def false_halt_ceiling(self, trial: Trial) -> float:
         """The share of false halts that so few good runs cannot rule out (Wilson's bound, 95%)."""

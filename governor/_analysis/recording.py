@@ -39,7 +39,7 @@ class Recording:
         self.costs = array("d")
         """NaN where it is unknown."""
         self._clock = array("d", [0])
-        self.calls = self.unpriced = 0
+        self.calls = self.unpriced = self._last_priced = 0
         self.has_times = self.has_content = self.has_failures = False
         for step in run.steps:
             cost = price(step.usage) if step.cost is None and step.usage else step.cost
@@ -47,6 +47,7 @@ class Recording:
             self._clock.append(max(self._clock[-1], min(step.at or 0, LATEST)))
             self.calls += len(step.calls)
             self.unpriced += cost is None
+            self._last_priced = self._last_priced if cost is None else len(self)
             self.has_times |= step.at is not None
             self.has_content |= bool(step.text or step.calls or step.error)
             self.has_failures |= step.error is not None
@@ -58,7 +59,8 @@ class Recording:
     def after(self, number: int) -> Extent:
         """The steps that follow this one."""
         seconds = round(self._clock[-1] - self._clock[number], 6) if self.has_times else None
-        usd = self.spent(number, len(self)) if self.unpriced < len(self) else None
+        is_priced = self._last_priced > number or self._last_priced == len(self) > 0
+        usd = self.spent(number, len(self)) if is_priced else None
         return Extent(len(self) - number, seconds, usd)
 
     def spent(self, start: int, end: int) -> float:

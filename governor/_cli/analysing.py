@@ -11,7 +11,7 @@ import click
 
 from governor._analysis.sandbox import LEFT_OUT, own_conditions
 from governor._cli.options import Command, flag_for
-from governor._cli.output import printable, say
+from governor._cli.output import say
 from governor._conditions.contract import Condition
 from governor._runtime.policy_schema import Settings
 from governor._transcripts.reader import COLUMNS, FORMATS, RecordedRun, read_runs
@@ -80,13 +80,13 @@ def check_page_path(page: str | None, inputs: Iterable[str] = ()) -> None:
         return
     path, problem = Path(page), None
     if not page or not path.parent.is_dir():
-        problem = "is in a folder that does not exist"
+        problem = "is not in a folder that exists"
     elif path.exists() and any(os.path.exists(file) and path.samefile(file) for file in inputs):
         problem = "is one of the files to read, and would be overwritten"
     elif path.is_file() and path.stat().st_size and path.suffix.lower() not in (".html", ".htm"):
         problem = "exists and is not a page; name a new file, or one that ends in .html"
     if problem:
-        raise click.BadParameter(f"{printable(page)} {problem}", param_hint="--html")
+        raise click.BadParameter(f"{page!r} {problem}", param_hint="--html")
 
 
 def save_page(path: str, page: str) -> None:

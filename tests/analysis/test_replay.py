@@ -56,6 +56,10 @@ def test_a_stop_for_an_unknown_cost_saves_nothing_and_hides_no_other_condition()
     assert stops(replayed) == {"Budget": 3, "MaxIterations": 6}
 
 
+def test_steps_of_unknown_cost_are_not_saved_at_zero_dollars():
+    assert replay(working(3, cost=1) + working(3), MaxIterations(3)).policy.saved == Extent(3)
+
+
 def test_tokens_are_priced_by_the_policy_or_named_as_unpriced():
     steps = working(10, usage={"model": "ours", "input_tokens": 100_000})
     priced = replay(steps, Budget(1), prices={"ours": {"input": 3, "output": 15}}).policy

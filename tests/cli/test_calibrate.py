@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.analysis.runs import figures, governor, looping, working, write_lines
@@ -36,8 +38,8 @@ def test_advice_keeps_within_the_false_halts_allowed(runs):
 def test_files_can_be_labelled_by_flags(tmp_path):
     good = write_lines(tmp_path / "good.jsonl", *[{"steps": working(4)}] * 10)
     wasted = write_lines(tmp_path / "wasted.jsonl", {"steps": looping(40)})
-    text = governor("calibrate", "--good", good, "--wasted", wasted, *SWEEP).stdout
-    assert "Use --patience 1:" in text
+    text = governor("calibrate", "--good", good, "--wasted", wasted).stdout
+    assert float(re.search(r"Use --patience (.+?):", text)[1]) >= 1  # ten runs earn no less
     assert "as high as 21.3%" in text  # 1.645² / (10 + 1.645²)
     assert "Add some with --good" in governor("calibrate", "--wasted", wasted).stdout
     assert "good.jsonl: no run has a known outcome" in governor("calibrate", good, exits=1).stderr

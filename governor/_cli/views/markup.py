@@ -37,7 +37,8 @@ def table(
         return tag("tr", *(tag(cell + k, value) for k, value in zip(kinds, values, strict=True)))
 
     body = tag("tbody", *(row("td", values) for values in rows))
-    return tag("div.scroll", tag("table", tag("thead", row("th", headers)), body))
+    name = "table" if headers[-1] in right else "table.worded"
+    return tag("div.scroll", tag(name, tag("thead", row("th", headers)), body))
 
 
 def tiles(*figures: tuple[str, str, str]) -> Element:

@@ -39,16 +39,16 @@ def premises(
     scenario: Scenario, workload: Workload, conditions: Sequence[Condition], runs: int, seed: int
 ) -> Premises:
     """What was assumed, so that the result can be read without the command line."""
-    task = f"{percent(scenario.progress)} of iterations make progress; it takes {scenario.needed:,}"
+    task = f"{_given(scenario.progress)} of iterations make progress; it takes {scenario.needed:,}"
     if scenario.impossible:
-        task = _IMPOSSIBLE[scenario.impossible].format(percent(scenario.give_up))
+        task = _IMPOSSIBLE[scenario.impossible].format(_given(scenario.give_up))
     context = "fresh each time"
     if workload.growth:
         context = f"growing by {workload.growth:,} up to {workload.window:,}"
     return [
         ("Task", task),
-        ("False claims", f"{percent(scenario.false_claim)} of unfinished iterations"),
-        ("Proof of done", _ORACLES[scenario.oracle].format(percent(scenario.check_error))),
+        ("False claims", f"{_given(scenario.false_claim)} of unfinished iterations"),
+        ("Proof of done", _ORACLES[scenario.oracle].format(_given(scenario.check_error))),
         (
             "Iteration",
             f"{duration(workload.seconds)} of {workload.model}, {workload.output_tokens:,} tokens "
@@ -57,6 +57,10 @@ def premises(
         ("Limits", ", ".join(map(setting, conditions)) or "none"),
         ("Sample", f"{counted(runs, 'run')}, seed {seed}"),
     ]
+
+
+def _given(chance: float) -> str:
+    return f"{100 * chance:g}%"
 
 
 def verdict(simulation: Simulation) -> str:

@@ -54,7 +54,7 @@ def setting(condition: Condition) -> str:
         case Deadline(seconds=seconds, step=step):
             figures = [seconds and duration(seconds), step and f"{duration(step)} a step"]
         case LoopDetector(patience=patience):
-            figures = [f"patience {patience:g}"]
+            figures = [f"patience={patience:g}"]
     listed = ", ".join(str(figure) for figure in figures if figure)
     return f"{condition._title()}({listed})" if listed else condition._title()
 
