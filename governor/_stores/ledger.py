@@ -28,6 +28,7 @@ from governor._stores.records import (
     Lifetimes,
     RunRecord,
     Tally,
+    describe_balances,
     period_end,
 )
 from governor._stores.tables import Tables
@@ -131,8 +132,7 @@ class Ledger:
         ]
 
     def balances(self) -> list[Balance]:
-        accounts = sorted(self._tables.keyed_accounts(), key=lambda item: item[0][::-1])
-        return [tally.describe(account) for account, tally in accounts]
+        return describe_balances(self._tables.keyed_accounts())
 
     def renewal_due(self) -> bool:
         self._now = self._clock()
@@ -145,6 +145,9 @@ class Ledger:
             self._tables.leases[self._owner] = self._now + self._lifetimes.lease
             self._reap()
             self._expire(self._now - self._lifetimes.retention)
+
+    def reaping_due(self) -> bool:
+        return bool(self._tables.lapsed_owners(self._clock()))
 
     def reap(self) -> None:
         self._now = self._clock()

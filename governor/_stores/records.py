@@ -1,5 +1,6 @@
 """What a store keeps, and for how long."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -108,6 +109,12 @@ class RunRecord:
             tokens=tally.spent[TOKENS],
             updated=self.updated,
         )
+
+
+def describe_balances(accounts: Iterable[tuple[Account, Tally]]) -> list[Balance]:
+    """In order of key, then period."""
+    ordered = sorted(accounts, key=lambda item: (item[0].name, item[0].period))
+    return [tally.describe(account) for account, tally in ordered]
 
 
 @lru_cache(maxsize=64)

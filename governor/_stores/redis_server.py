@@ -1,0 +1,92 @@
+"""The connection to a Redis server, and the script that runs there."""
+
+import re
+from importlib.resources import files
+from typing import Any
+from urllib.parse import urlsplit
+
+import redis
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from governor._stores.formats import unknown_format
+from governor._stores.patience import BRIEF_SECONDS, FULL_SECONDS, Patience
+from governor._values.errors import StoreError
+
+PREFIX = "governor:"
+_SCRIPT = files(__package__).joinpath("ledger.lua").read_bytes()
+
+
+class RedisServer:
+    def __init__(self, url: str) -> None:
+        self._clients = _clients(url)
+        if not self._clients:
+            raise ValueError(
+                "the Redis URL is malformed or has an unknown option; pass "
+                "redis://[[user]:password@]host[:port][/database number], "
+                "with any of / ? # @ % in the password percent-encoded"
+            )
+        client = self._clients[FULL_SECONDS]
+        self._script = client.register_script(_SCRIPT)
+        self._password = client.connection_pool.connection_kwargs.get("password")
+        parts = urlsplit(url)
+        self._address = parts.netloc.rpartition("@")[2] + parts.path
+        self._patience = Patience()
+
+    def run(self, *arguments: str) -> Any:
+        allowed = self._patience.seconds()
+        try:
+            result = self._script([f"{PREFIX}format"], arguments, self._clients[allowed])
+        except (redis.RedisError, OSError) as error:
+            if isinstance(error, redis.TimeoutError):
+                self._patience.ran_out(allowed)
+            cause = _cause(error)
+        else:
+            self._patience.restore()
+            return result
+        # Raised out here so that the client's error, which may quote a command, is not attached.
+        if self._password:
+            cause = cause.replace(self._password, "***")
+        raise StoreError(f"cannot use the Redis store at {self._address}: {cause}")
+
+
+def _clients(url: str) -> dict[float, redis.Redis]:
+    """A client for each length of wait, or none if the URL is wrong."""
+    try:
+        parts = urlsplit(url)
+        # An unescaped password spills into the later parts, and its start passes for the host.
+        spilled = "@" in parts.query or "#" in url or not re.fullmatch(r"/?\d*", parts.path)
+        if spilled or not parts.hostname:
+            return {}
+        return {seconds: _client(url, seconds) for seconds in (FULL_SECONDS, BRIEF_SECONDS)}
+    except (ValueError, TypeError, redis.RedisError):
+        return {}
+
+
+def _client(url: str, seconds: float) -> redis.Redis:
+    pool = redis.ConnectionPool.from_url(
+        url,
+        protocol=2,
+        socket_timeout=seconds,
+        socket_connect_timeout=seconds,
+        max_connections=2**31,
+        decode_responses=True,
+        encoding_errors="surrogatepass",
+        # Every call may be repeated, so a connection that was cut while idle costs nothing.
+        retry=Retry(NoBackoff(), 1, (redis.ConnectionError,)),
+        retry_on_error=[redis.ConnectionError],
+    )
+    pool.connection_class(**pool.connection_kwargs)  # Rejects unknown options, and does no I/O.
+    return redis.Redis.from_pool(pool)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, redis.AuthenticationError):
+        return f"authentication failed, so check the user and password ({error})"
+    if isinstance(error, redis.TimeoutError):
+        return f"the server is unreachable or does not answer ({error})"
+    if isinstance(error, redis.ConnectionError):
+        return f"the server is unreachable ({error})"
+    if found := re.match(r"FORMAT (\S+)", str(error)):
+        return unknown_format(found[1])
+    return str(error)
