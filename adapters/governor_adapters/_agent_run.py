@@ -1,0 +1,168 @@
+"""The run around one invocation of a framework's agent.
+
+The agent joins an open run of its own governor, if no other agent is in it. Otherwise it owns a new
+run, which is a child of whatever run is open.
+"""
+
+from __future__ import annotations
+
+from contextlib import AsyncExitStack
+from typing import Any
+
+from governor import Governor, Outcome, Run, Status, Stopped, current_run
+from governor_adapters._handle import Handle
+from governor_adapters._history import History, Reply
+from governor_adapters._turns import Turn, notes_on
+
+_PAUSED = "an approval or a result that the agent has paused for"
+
+
+def checked(governor: Governor, user: str) -> Governor:
+    if not isinstance(governor, Governor):
+        raise TypeError(f"{user} takes a Governor, as in {user}(Governor(Budget(2.00)))")
+    return governor
+
+
+class AgentRun:
+    def __init__(self, handle: Handle, block: AsyncExitStack | None) -> None:
+        self.handle = handle
+        self._block = block
+        """Ends the run; None if the agent has only joined it."""
+        self._notes = notes_on(handle.run)
+        self._turn: Turn | None = None
+        self._reply: Reply | None = None
+        self._failure: Exception | None = None
+        self._user: str | None = None
+        self._stopped: Stopped | None = None
+        self.is_over = False
+
+    @classmethod
+    async def open(cls, governor: Governor, task: str, *, is_blocking: bool = False) -> AgentRun:
+        outer = current_run(required=False)
+        if outer and outer.governor is governor and _take_seat(outer.aio):
+            return cls(Handle(outer.aio, is_blocking), None)
+        options: dict[str, Any] = {"task": task}
+        if outer:  # a budget's key may be a function of the labels
+            options |= {"labels": outer.labels, "session_id": outer.session_id}
+        block = AsyncExitStack()
+        if is_blocking:
+            run = block.enter_context(governor.start_sync(**options)).aio
+        else:
+            run = await block.enter_async_context(governor.start(**options))
+        _take_seat(run)
+        return cls(Handle(run, is_blocking), block)
+
+    @property
+    def run(self) -> Run:
+        return self.handle.run
+
+    @property
+    def has_stopped(self) -> bool:
+        """Whether a model call has been refused."""
+        return self._stopped is not None
+
+    async def look_back(self, history: History) -> str | None:
+        """Before a model call: record the previous one with its results, and give the nudge."""
+        await self._fail(self._failure)
+        self._user = self._notes.person_in(self.run, history)
+        if self._reply is not None:
+            user, self._user = self._user, None
+            if nudge := await self._record(history, user=user):
+                return nudge
+        return self._notes.take_nudge(self.run, history)
+
+    async def admit(self) -> None:
+        """Before each attempt at a model call. Attempts that gave no reply share one step."""
+        if self._turn is None or not self._turn.is_open:
+            if nudge := await self._record(History()):  # a reply that the framework threw away
+                self._notes.undelivered = nudge
+            self._turn = await self._new_turn()
+        self._turn.claim()
+
+    async def _new_turn(self) -> Turn:
+        # A run that is asked again after a refusal raises what no framework expects.
+        if self._stopped is None and self._block is not None and self.run.outcome is not None:
+            self._stopped = Stopped(self.run.outcome)
+        if self._stopped is not None:
+            raise self._stopped
+        user, self._user = self._user, None
+        try:
+            return await self._notes.admit(self.handle, user)
+        except Stopped as stopped:
+            self._stopped = stopped
+            raise
+
+    async def replied(self, reply: Reply, *, partial: bool = False) -> None:
+        if self._turn is not None and self._turn.is_open:
+            self._reply, self._failure = reply, None
+            await self._turn.charge(reply, partial=partial)
+
+    def attempt_failed(self, error: Exception) -> None:
+        """It is the step's failure only if no later attempt gives a reply."""
+        self._failure = error
+
+    async def _fail(self, error: BaseException | None) -> None:
+        self._failure = None
+        if self._turn is not None and error is not None:
+            await self._turn.fail(error)
+
+    def refusal_after(self, error: Exception, name: str) -> str | None:
+        """The result for a tool that met this run's stop, as in a governed client of its own."""
+        return self.run.check_call(name) if self.run.outcome and Stopped.find(error) else None
+
+    async def finish(self, history: History, *, is_paused: bool = False) -> Outcome | None:
+        """The agent has returned. Give the outcome, unless the run goes on around it."""
+        try:
+            await self._fail(self._failure)
+            if self._block is None:
+                self._notes.undelivered = await self._record(history)
+            elif is_paused:
+                await self._record(history, blocked=_PAUSED)
+            else:
+                await self._record(history, done=True)
+        except BaseException as error:
+            await self._leave(error)
+            raise
+        await self._leave(None)
+        return self.run.outcome
+
+    async def finish_or_raise(self, history: History, *, is_paused: bool = False) -> None:
+        """`finish`, with `Stopped` for an answer that the run did not accept."""
+        outcome = await self.finish(history, is_paused=is_paused)
+        is_accepted = is_paused or outcome is None or outcome.status is Status.COMPLETE
+        if outcome and self._block is not None and not is_accepted:
+            raise Stopped(outcome)
+
+    async def abort(self, error: BaseException) -> None:
+        """An exception has left the agent."""
+        with self.handle.shielded():
+            try:
+                if self._block is None:  # or else the close accounts for what is in flight
+                    await self._fail(error)
+                    await self._record(History())
+            finally:
+                await self._leave(error)
+        outcome = self.run.outcome
+        if isinstance(error, Stopped) and outcome and error.outcome.run_id == self.run.id:
+            error.outcome = outcome
+
+    async def _record(self, history: History, **more: Any) -> str | None:
+        reply, self._reply = self._reply, None
+        if reply is None or self._turn is None:
+            return None
+        calls = history.answered(reply.calls)
+        return await self._notes.record(self.handle, self._turn.ticket, reply, calls, **more)
+
+    async def _leave(self, error: BaseException | None) -> None:
+        if self.is_over:
+            return
+        self.is_over = True
+        if self._turn is not None:
+            self._turn.is_open = False
+        self._notes.agent_seat.release()
+        if self._block is not None:
+            await self._block.__aexit__(type(error) if error else None, error, None)
+
+
+def _take_seat(run: Run) -> bool:
+    return notes_on(run).agent_seat.acquire(blocking=False)

@@ -1,0 +1,193 @@
+"""The hooks, the input filter and the tool guardrail that govern one run of the OpenAI Agents SDK.
+
+An agent that runs as a tool inherits the filter but not the hooks. Its model calls are steps of the
+same run, and its replies arrive through a hook that is added to the agent itself.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import agents
+from agents.lifecycle import AgentHooksBase, RunHooksBase
+from agents.models import get_default_model
+from agents.run import CallModelData, ModelInputData
+from agents.run_config import ToolErrorFormatterArgs
+
+from governor import Stopped, current_run
+from governor_adapters._agent_run import AgentRun
+from governor_adapters._formats.base import named, string, tool_call
+from governor_adapters._formats.openai_usage import reported_cost
+from governor_adapters._formats.responses import Responses
+from governor_adapters._handle import Handle
+from governor_adapters._history import History, Message, Prompt, Reply
+from governor_adapters._nudges import Nudges
+from governor_adapters._requests import requests_of
+from governor_adapters._turns import Turn
+
+T = TypeVar("T")
+_Hook = Callable[..., Awaitable[None]]
+
+_FORMAT = Responses()
+
+_tool_turns: ContextVar[list[Turn] | None] = ContextVar("tool_turns", default=None)
+"""Within a tool call, the model calls that agents have made inside it."""
+_on_reply: ContextVar[_Hook | None] = ContextVar("on_reply", default=None)
+"""Around the model call of an agent that runs as a tool."""
+
+
+class AgentStopped(Stopped, agents.AgentsException):
+    """A `Stopped` whose `run_data.new_items` holds the calls and results so far."""
+
+
+class Hooks:
+    def __init__(self, agent: AgentRun, starting_agent: agents.Agent[Any]) -> None:
+        self._agent = agent
+        self._nudges = Nudges()
+        self._errors: dict[str | None, str] = {}
+        _guard_tools(starting_agent)
+
+    @contextmanager
+    def added_to(self, options: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+        """The runner's options, with ours beside the caller's own."""
+        config = options.get("run_config") or {}
+        self._config = agents.RunConfig(**config) if isinstance(config, dict) else config
+        settings = agents.ModelSettings(include_usage=True, preserve_raw_usage=True)
+        config = replace(
+            self._config,
+            call_model_input_filter=self._before_model,
+            tool_error_formatter=self._note_error,
+            model_settings=settings.resolve(self._config.model_settings),
+        )
+        hooks = _chain(
+            RunHooksBase[Any, Any](),
+            options.get("hooks"),
+            on_llm_end=self._after_model,
+            on_tool_end=self._after_tool,
+            on_handoff=self._on_handoff,
+        )
+        tokens = _tool_turns.set(None), _on_reply.set(None)  # this may be inside another's tool
+        try:
+            yield {**options, "run_config": config, "hooks": hooks}
+        finally:
+            _tool_turns.reset(tokens[0])
+            _on_reply.reset(tokens[1])
+
+    async def _before_model(self, data: CallModelData[Any]) -> ModelInputData:
+        theirs = self._config.call_model_input_filter
+        model_data = await _awaited(theirs(data)) if theirs else data.model_data
+        history = history_of(model_data.input, self._errors)
+        try:
+            if (turns := _tool_turns.get()) is None:
+                nudge = await self._agent.look_back(history)
+                self._errors.clear()
+                await self._agent.admit()
+            else:
+                nudge = await self._admit_inner(data.agent, history, turns)
+        except Stopped as stopped:
+            raise AgentStopped(stopped.outcome) from None
+        items = self._nudges.insert(model_data.input, history, nudge, _FORMAT.add_nudge)
+        return replace(model_data, input=items)
+
+    async def _admit_inner(
+        self, inner: agents.Agent[Any], history: History, turns: list[Turn]
+    ) -> str | None:
+        if not isinstance(inner.hooks, _InnerHooks):
+            inner.hooks = _chain(_InnerHooks(), inner.hooks, on_llm_end=_pass_reply_on)
+        _guard_tools(inner)
+        requests = requests_of(self._agent.run)
+        turn, nudge = await requests.begin(Handle(self._agent.run, is_blocking=False), history)
+        turn.claim()
+        turns.append(turn)
+        _on_reply.set(lambda response: requests.end(turn, self._reply(inner, response)))
+        return nudge
+
+    async def _after_model(
+        self, context: object, agent: agents.Agent[Any], response: agents.ModelResponse
+    ) -> None:
+        await self._agent.replied(self._reply(agent, response))
+
+    async def _after_tool(self, *_: object) -> None:
+        for turn in _tool_turns.get() or ():
+            await turn.fail(RuntimeError("the model call of an agent that ran as a tool failed"))
+
+    async def _on_handoff(
+        self, context: object, from_agent: object, to_agent: agents.Agent[Any]
+    ) -> None:
+        _guard_tools(to_agent)
+
+    async def _note_error(self, failure: ToolErrorFormatterArgs[Any]) -> str | None:
+        """The model is told one sentence for every exception, but the run can tell them apart."""
+        if failure.error is not None:
+            self._errors[failure.call_id] = f"{type(failure.error).__name__}: {failure.error}"
+        theirs = self._config.tool_error_formatter
+        return await _awaited(theirs(failure)) if theirs else None
+
+    def _reply(self, agent: agents.Agent[Any], response: agents.ModelResponse) -> Reply:
+        model = self._config.model or agent.model or get_default_model()
+        reply = _FORMAT.reply(response)._replace(cost=reported_cost(response.raw_usage))
+        return named(reply, string(model) or string(model, "model"))
+
+
+class _InnerHooks(AgentHooksBase[Any, Any]):
+    """Marks an agent whose replies are passed on."""
+
+
+async def _pass_reply_on(context: object, agent: object, response: agents.ModelResponse) -> None:
+    if on_reply := _on_reply.get():
+        await on_reply(response)
+
+
+def history_of(items: Sequence[Any], errors: Mapping[str | None, str] | None = None) -> History:
+    def with_error(message: Message) -> Message:
+        if not (errors and isinstance(message, Prompt)):
+            return message
+        results = [each._replace(error=errors.get(each.id, False)) for each in message.results]
+        return message._replace(results=results)
+
+    return History(with_error(_FORMAT.message(item)) for item in items)
+
+
+@agents.tool_input_guardrail(name="governor")
+def _guardrail(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunctionOutput:
+    """It stays on the tool, and lets every call pass outside a run."""
+    if _tool_turns.get() is None:
+        _tool_turns.set([])
+    run = current_run(required=False)
+    call = tool_call(data.context.tool_name, data.context.tool_arguments, None)
+    if run and (refusal := run.check_call(call.name, call.arguments)):
+        return agents.ToolGuardrailFunctionOutput.reject_content(refusal)
+    return agents.ToolGuardrailFunctionOutput.allow()
+
+
+def _guard_tools(agent: agents.Agent[Any]) -> None:
+    owners: list[Any] = [*agent.tools, *agent.mcp_servers]
+    for owner in owners:
+        present = getattr(owner, "tool_input_guardrails", [_guardrail]) or []
+        if _guardrail not in present:
+            owner.tool_input_guardrails = [*present, _guardrail]
+
+
+def _chain(hooks: T, theirs: object, **ours: _Hook) -> T:
+    """Make each of `hooks`' methods call ours, and then the caller's own."""
+
+    def both(name: str) -> _Hook:
+        async def hook(*args: Any, **kwargs: Any) -> None:
+            if name in ours:
+                await ours[name](*args, **kwargs)
+            if theirs is not None:
+                await getattr(theirs, name)(*args, **kwargs)
+
+        return hook
+
+    for name in dir(hooks):
+        if name.startswith("on_"):
+            setattr(hooks, name, both(name))
+    return hooks
+
+
+async def _awaited(value: Awaitable[T] | T) -> T:
+    return await value if inspect.isawaitable(value) else value

@@ -1,0 +1,1 @@
+"""The providers' wire formats. None of these modules imports an SDK."""

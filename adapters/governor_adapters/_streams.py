@@ -1,0 +1,112 @@
+"""Reading a provider SDK's stream as it passes, so that it is paid for however it ends."""
+
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from contextlib import aclosing, closing
+from typing import Any, Protocol
+
+from governor_adapters._formats.base import StreamReader
+from governor_adapters._handle import block
+
+
+class Payer(Protocol):
+    async def replied(self, reader: StreamReader) -> None: ...
+
+    async def failed(self, error: BaseException) -> None: ...
+
+
+class Tap:
+    """It does not refer to the stream, so a stream that is dropped still closes at once."""
+
+    def __init__(self, reader: StreamReader, payer: Payer) -> None:
+        self._reader, self._payer = reader, payer
+        self.is_begun = False
+        self._is_reading = False
+        self._held: list[object] = []
+
+    def attach(self, stream: Any) -> None:
+        # Both SDKs' helpers read `_iterator`, and close the response rather than the stream.
+        response = stream.response
+        if hasattr(stream, "__aiter__"):
+            stream._iterator = self._async_events(stream._iterator)
+            response.aclose = self._async_close(response.aclose)
+        else:
+            stream._iterator = self._events(stream._iterator)
+            response.close = self._close(response.close)
+
+    async def give_up(self) -> None:
+        """The caller has left the stream. The SDK also closes it in the course of reading it."""
+        if not self._is_reading:
+            await self._payer.replied(self._reader)
+
+    def _take(self, event: object) -> list[object]:
+        """The events to pass on now.
+
+        Callers stop reading at the event that ends the reply, so that one waits for the usage.
+        """
+        self.is_begun = True
+        if self._reader.add(event):
+            self._held.append(event)
+        if self._reader.is_ending:
+            return []
+        ready, self._held = self._held, []
+        return ready
+
+    async def _end(self, error: BaseException | None) -> None:
+        if isinstance(error, Exception) and not self._reader.is_ending:
+            await self._payer.failed(error)
+        else:
+            await self._payer.replied(self._reader)
+
+    def _events(self, source: Generator[object, None, None]) -> Generator[object, None, None]:
+        with closing(source):
+            try:
+                self._is_reading = True
+                for event in source:
+                    self._is_reading = False
+                    yield from self._take(event)
+                    self._is_reading = True
+            except BaseException as error:
+                block(self._end(error))
+                if isinstance(error, Exception):
+                    yield from self._held
+                raise
+        block(self._end(None))
+        yield from self._held
+
+    async def _async_events(
+        self, source: AsyncGenerator[object, None]
+    ) -> AsyncGenerator[object, None]:
+        async with aclosing(source):
+            try:
+                self._is_reading = True
+                async for event in source:
+                    self._is_reading = False
+                    for ready in self._take(event):
+                        yield ready
+                    self._is_reading = True
+            except BaseException as error:
+                await self._end(error)
+                for ready in self._held if isinstance(error, Exception) else ():
+                    yield ready
+                raise
+        await self._end(None)
+        for ready in self._held:
+            yield ready
+
+    def _close(self, close: Callable[[], None]) -> Callable[[], None]:
+        def close_and_pay() -> None:
+            try:
+                close()
+            finally:
+                block(self.give_up())
+
+        return close_and_pay
+
+    def _async_close(self, close: Callable[[], Awaitable[None]]) -> Callable[[], Awaitable[None]]:
+        async def close_and_pay() -> None:
+            try:
+                await close()
+            finally:
+                await self.give_up()
+
+        return close_and_pay

@@ -1,0 +1,181 @@
+"""Govern an agent made by LangChain's `create_agent`."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Annotated, Any, NotRequired
+
+from governor import Governor, Outcome, Stopped, Usage
+from governor_adapters._agent_run import AgentRun, checked
+from governor_adapters._extras import needs_extra
+from governor_adapters._formats.base import count, get, output_of, reported, string, tool_call
+from governor_adapters._formats.openai_usage import reported_cost
+from governor_adapters._handle import block
+from governor_adapters._history import History, Message, Prompt, Reply, Result
+
+with needs_extra("langchain"):
+    from langchain.agents.middleware import (
+        AgentMiddleware,
+        AgentState,
+        ModelRequest,
+        ModelResponse,
+        ToolCallRequest,
+        hook_config,
+    )
+    from langchain.agents.middleware.types import OmitFromInput
+    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+    from langgraph.channels import UntrackedValue
+
+    from governor_adapters._invocations import invocations
+
+__all__ = ["GovernorMiddleware"]
+
+_Update = dict[str, Any] | None
+
+
+class _State(AgentState[Any]):
+    governor_outcome: NotRequired[Annotated[Outcome | None, OmitFromInput, UntrackedValue]]
+
+
+class GovernorMiddleware(AgentMiddleware[_State, Any]):
+    """Makes each invocation of the agent a governed run.
+
+    A stopped agent returns its state as usual, with the `Outcome` under `"governor_outcome"`.
+    """
+
+    state_schema = _State
+
+    def __init__(self, governor: Governor) -> None:
+        self.governor = checked(governor, "GovernorMiddleware")
+
+    @hook_config(can_jump_to=["end"])
+    def before_model(self, state: _State, runtime: object) -> _Update:
+        return block(self._before_model(state, is_blocking=True))
+
+    @hook_config(can_jump_to=["end"])
+    async def abefore_model(self, state: _State, runtime: object) -> _Update:
+        return await self._before_model(state, is_blocking=False)
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        return block(self._call_model(request, _as_async(handler), is_blocking=True))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        return await self._call_model(request, handler, is_blocking=False)
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
+    ) -> Any:
+        return block(self.awrap_tool_call(request, _as_async(handler)))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
+    ) -> Any:
+        agent, call = invocations.agent, request.tool_call
+        if agent is None:  # resumed after a person approved this call
+            return await handler(request)
+        refusal = agent.run.check_call(call["name"], call["args"])
+        if refusal is None:
+            try:
+                with agent.run.as_current():
+                    return await handler(request)
+            except Exception as error:
+                if (refusal := agent.refusal_after(error, call["name"])) is None:
+                    raise
+        return ToolMessage(refusal, name=call["name"], tool_call_id=call["id"], status="error")
+
+    def after_agent(self, state: _State, runtime: object) -> _Update:
+        return block(self.aafter_agent(state, runtime))
+
+    async def aafter_agent(self, state: _State, runtime: object) -> _Update:
+        agent = invocations.agent
+        outcome = await agent.finish(_history(state["messages"])) if agent else None
+        return {"governor_outcome": outcome}
+
+    async def _agent(self, messages: Sequence[BaseMessage], *, is_blocking: bool) -> AgentRun:
+        if agent := invocations.agent:
+            return agent
+        task = next((m.text for m in reversed(messages) if isinstance(m, HumanMessage)), "")
+        return invocations.begin(await AgentRun.open(self.governor, task, is_blocking=is_blocking))
+
+    async def _before_model(self, state: _State, *, is_blocking: bool) -> _Update:
+        agent = await self._agent(state["messages"], is_blocking=is_blocking)
+        if agent.has_stopped:  # other middleware has sent the agent back to the model
+            return {"jump_to": "end"}
+        nudge = await agent.look_back(_history(state["messages"]))
+        return {"messages": [HumanMessage(nudge)]} if nudge else None
+
+    async def _call_model(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+        *,
+        is_blocking: bool,
+    ) -> ModelResponse[Any]:
+        agent = await self._agent(request.messages, is_blocking=is_blocking)
+        try:
+            await agent.admit()
+        except Stopped as stopped:  # an answer, since retry middleware would swallow an exception
+            return ModelResponse([AIMessage(f"The run was stopped: {stopped.outcome.reason}.")])
+        model = request.model
+        if not getattr(model, "stream_usage", True):
+            request = request.override(model=model.model_copy(update={"stream_usage": True}))
+        try:
+            with agent.run.as_current():
+                response = await handler(request)
+        except Exception as error:
+            agent.attempt_failed(error)
+            raise
+        for message in response.result:
+            if isinstance(message, AIMessage):
+                await agent.replied(_reply(message, model))
+        return response
+
+
+def _as_async(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
+    async def call(request: Any) -> Any:
+        return handler(request)
+
+    return call
+
+
+def _history(messages: Sequence[BaseMessage]) -> History:
+    return History(map(_message, messages))
+
+
+def _message(message: BaseMessage) -> Message:
+    if isinstance(message, AIMessage):
+        return _said(message)
+    if isinstance(message, ToolMessage):
+        result = Result(message.tool_call_id, output_of(message.content), message.status == "error")
+        return Prompt(results=[result])
+    text = str(message.text) if isinstance(message, HumanMessage) else ""
+    return Prompt(text, content=message.content)
+
+
+def _said(message: AIMessage) -> Reply:
+    calls = [tool_call(call["name"], call["args"], call["id"]) for call in message.tool_calls]
+    return Reply(str(message.text), calls)
+
+
+def _reply(message: AIMessage, model: object) -> Reply:
+    metadata, counts = message.response_metadata, message.usage_metadata
+    names = (string(source, key) for source in (metadata, model) for key in ("model_name", "model"))
+    details = get(counts, "input_token_details") or {}
+
+    def cached(*endings: str) -> int:
+        """Integrations split these by service tier and by lifetime."""
+        return sum(count(details, key) for key in details if key.endswith(endings))
+
+    usage = Usage(
+        model=next(filter(None, names), None),
+        input_tokens=count(counts, "input_tokens"),
+        output_tokens=count(counts, "output_tokens"),
+        cache_read_tokens=cached("cache_read"),
+        cache_write_tokens=cached("cache_creation") or cached("5m_input_tokens", "1h_input_tokens"),
+    )
+    cost = reported_cost({**metadata, **(metadata.get("token_usage") or {})})
+    return _said(message)._replace(usage=reported(usage), cost=cost)
