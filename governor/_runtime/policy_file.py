@@ -12,6 +12,7 @@ from governor._runtime.policy_schema import (
     conditions_from,
     governor_from,
 )
+from governor._runtime.policy_values import count
 
 VERSION = 1
 MAX_BYTES = 64_000
@@ -70,8 +71,10 @@ def _parse(content: bytes) -> dict[str, Any]:
 
 
 def _check_version(version: object) -> None:
-    if type(version) is not int or version < 1:
-        raise PolicyError(f"version must be {VERSION}, not {reprlib.repr(version)}")
+    try:
+        version = count(version)
+    except ValueError:
+        raise PolicyError(f"version must be {VERSION}, not {reprlib.repr(version)}") from None
     if version > VERSION:
         raise PolicyError(
             f"version {version} is newer than this release reads ({VERSION}); upgrade loop-governor"

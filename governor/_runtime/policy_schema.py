@@ -61,7 +61,7 @@ GOVERNING = {
     "escalate": Setting(values.switch, "", "On suspicion, send recent steps to the classifier."),
     "dry_run": Setting(values.switch, "", "Log what would have happened, and never intervene."),
     "defaults": Setting(
-        values.switch, "", "Add 500 steps, 5 failures and the loop detector (on unless refused)."
+        values.switch, "", "Whether to add the default 500 steps, 5 failures and loop detector."
     ),
 }
 SCHEMA = LIMITS | GOVERNING | {"prices": Setting(values.prices, "", "")}

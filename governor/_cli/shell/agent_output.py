@@ -9,7 +9,7 @@ from governor._cli.shell.launcher import ending
 from governor._transcripts.agent_stream import AgentStream
 from governor._values.clip import clip_text
 
-_MAYBE_EVENT = re.compile(r"^[ \t]*[{\[].*\n?", re.MULTILINE)
+_MAYBE_EVENT = re.compile(r'^[ \t]*[{\[].*?"type".*\n?', re.MULTILINE)
 # Only where the agent declares it: test output and prompts mention the word too.
 _BLOCKED = re.compile(
     r"(?:^[ \t*_#>`\[-]{0,8}(?:(?i:status)\W{1,6})?|<\w{1,20}>|\bI(?: am|'m) )BLOCKED\b(?![=-]\w)"
@@ -59,9 +59,10 @@ class AgentOutput:
 
     def _sift(self, block: str) -> str:
         """Take out the agent's events: a marker in a file that it read is no claim."""
-        rest = _MAYBE_EVENT.sub(lambda line: "" if self._stream.feed(line[0]) else line[0], block)
-        self._listen(rest)
-        return rest
+        if '"type"' in block:  # far quicker than the pattern
+            block = _MAYBE_EVENT.sub(lambda it: "" if self._stream.feed(it[0]) else it[0], block)
+        self._listen(block)
+        return block
 
     def _listen(self, said: str) -> None:
         if self._marker and self._marker.search(said):
@@ -72,6 +73,7 @@ class AgentOutput:
 
 def _as_whole_word(marker: str) -> re.Pattern[str]:
     """So that COMPLETE is not found in INCOMPLETE."""
-    before = r"(?<![^\W_])" if marker[0].isalnum() else ""
+    # The look back comes after the marker, since a pattern that starts with text is found quickly.
+    before = rf"(?<![^\W_].{{{len(marker)}}})" if marker[0].isalnum() else ""
     after = r"(?![^\W_])" if marker[-1].isalnum() else ""
-    return re.compile(before + re.escape(marker) + after)
+    return re.compile(re.escape(marker) + before + after)

@@ -31,9 +31,12 @@ def _facts(step: Mapping[str, Any]) -> list[str]:
         facts.append(f"score {step['score']:g}")
     if step["failure"]:
         facts.append("failed")
-    if step["action"] != "continue":
-        would = "would " if step.get("dry_run") else ""
-        facts.append(f"{would}{step['action']} ({step['reason']})")
+    if step["action"] != "continue" and step.get("dry_run"):
+        facts.append(f"would {step['action']} ({step['reason']})")
+    elif step["action"] == "nudge":  # the last line tells of a halt
+        facts.append(f"nudged ({step['reason']})")
+    elif step["false_done"]:
+        facts.append("false done")
     return facts
 
 

@@ -72,9 +72,19 @@ async def _end(process: Process) -> None:
 
 def _signal(process: Process, number: int) -> bool:
     """Whether the group still had a process to take it."""
-    process.poll()  # until it is reaped, the leader counts as a member
+    # Once the leader is reaped, its id is given to another process only if the group is empty.
+    if process.poll() is not None and _exists(process.pid):
+        return False
     try:
         os.killpg(process.pid, number)
     except (ProcessLookupError, PermissionError):  # macOS gives the latter for zombies
+        return False
+    return True
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.getpgid(pid)
+    except ProcessLookupError:
         return False
     return True
