@@ -1,28 +1,53 @@
-"""Short stable hashes of what a step did."""
+"""Short hashes of what a step did. They are the same in every process."""
 
-import re
-from hashlib import blake2b
+from hashlib import sha256
 
-from governor._values.clip import clip, clip_text
-from governor._values.step import Step
-
-_NOISE = re.compile(
-    r"\d\d:\d\d:\d\d(?:\.\d+)?|\b[0-9a-f-]{32,36}\b|\b0x[0-9a-f]+|\b\d[\d.]{0,20} ?m?s\b"
-)
+from governor._detection.arguments import essence, parsed
+from governor._detection.noise import without_noise
+from governor._detection.rendering import render
+from governor._values.step import Step, ToolCall
 
 
 def digest(text: str) -> str:
-    return blake2b(text.encode(errors="surrogatepass"), digest_size=6).hexdigest()
+    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def failure_signature(text: str) -> str:
     """A hash of an error's text that ignores timestamps, ids and durations."""
-    return digest(_NOISE.sub("#", clip_text(text)))
+    return digest(without_noise(text, failure=True))
+
+
+def call_text(name: str, arguments: object, ignored: frozenset[str]) -> str:
+    return f"{name} {essence(parsed(arguments), ignored)}"
+
+
+def call_signature(name: str, arguments: object, ignored: frozenset[str] = frozenset()) -> str:
+    return digest(call_text(name, arguments, ignored))
+
+
+def result_text(call: ToolCall) -> str:
+    result = render(call.result)
+    return f"{call.error}\n{result}" if isinstance(call.error, str) and call.error else result
 
 
 def step_fingerprint(step: Step) -> str | None:
-    """A hash of what the step did, or None for a step with no text and no calls."""
-    if not step.calls:
-        return digest(step.text) if step.text else None
-    calls = (f"{call.name}{clip(call.arguments)}{clip(call.result)}" for call in step.calls)
-    return digest("".join(sorted(calls)))
+    """A hash of the step's calls and results, or else of its text. None if it has neither."""
+    if step.calls:
+        return _batch_signature(step.calls, frozenset())
+    return digest(without_noise(step.text)) if step.text else None
+
+
+def batch_as_one(calls: list[ToolCall], ignored: frozenset[str]) -> ToolCall:
+    """One call that stands for a batch too large to remember call by call."""
+    made = sorted(call_signature(call.name, call.arguments, ignored) for call in calls)
+    name = min(call.name for call in calls)
+    return ToolCall(name=name, arguments="".join(made), result=_batch_signature(calls, ignored))
+
+
+def _batch_signature(calls: list[ToolCall], ignored: frozenset[str]) -> str:
+    outcomes = (
+        call_signature(call.name, call.arguments, ignored)
+        + digest(without_noise(result_text(call), failure=bool(call.error)))
+        for call in calls
+    )
+    return digest("".join(sorted(outcomes)))

@@ -1,0 +1,186 @@
+"""Turns each step of a run into evidence of a loop.
+
+A step is compared with the run's memory, which gives a finding (`comparison`). A repeat that is
+part of a wait is counted apart (`waiting`). Any other finding adds to a signal or wears the signals
+down (`signals`). None of this depends on patience, which only decides what the evidence is worth
+(`ladder`).
+"""
+
+from dataclasses import dataclass
+from math import fsum
+from typing import Any
+
+from governor._detection import signals
+from governor._detection.comparison import Comparison, compare_reply
+from governor._detection.findings import CHANGES, KNOWN, PROGRESS, REPEATS, Finding, Kind
+from governor._detection.fingerprints import batch_as_one, digest
+from governor._detection.memory import Memory
+from governor._detection.needs import Need
+from governor._detection.settings import Settings
+from governor._detection.signals import Levels, Signal
+from governor._detection.waiting import Wait, bare_sleep, wait_in
+from governor._values.step import ToolCall
+
+_LARGEST_BATCH = 12
+_FREE_HASTY_POLLS = 3
+# These two count only while nothing else happens: 50 unchanged waits or 32 empty searches make 4.
+_WAIT_WEIGHT = 4 / 50
+_EMPTY_SEARCH_WEIGHT = 4 / 32
+
+
+@dataclass(frozen=True, kw_only=True)
+class Charge:
+    """A step that repeats something, and the evidence that stands with it."""
+
+    finding: Finding
+    tools: list[str]
+    signal: Signal
+    total: float
+    weight: float
+    """What one more such step would add."""
+    levels: Levels
+    need: Need | None
+
+
+class Evidence:
+    """A view of the hashes and numbers that a run has saved."""
+
+    def __init__(self, state: dict[str, Any], settings: Settings) -> None:
+        self._state, self._settings = state, settings
+
+    def add(self, calls: list[ToolCall], text: str, now: int, gap: float) -> Charge | None:
+        """Take in step number `now`, which took `gap` seconds."""
+        findings = self._compare(calls, text, now)
+        lead = min(findings, key=_precedence)
+        slept_before, slept = self._state.pop("slept", 0), max(map(bare_sleep, findings))
+        if slept:
+            self._state["slept"] = slept
+            if lead.kind is Kind.CHANGE and len(findings) == 1:
+                self._lift_refusals()
+                return None  # a sleep of a new length is neither progress nor a repeat
+
+        recurs = lead.seen.times > 1 and lead.kind is not Kind.REMARK
+        wait = wait_in(lead, text, gap, max(slept, slept_before)) if recurs else Wait.NONE
+        if wait is not Wait.NONE:
+            self._lift_refusals()
+        if wait is Wait.REAL:
+            self._state.pop("hasty", None)
+            total = _WAIT_WEIGHT * self._tally("streaks", lead)
+            levels = {signals.LONG_WAIT.name: total}
+            return self._charge([lead], signals.LONG_WAIT, levels, _WAIT_WEIGHT, now)
+        if wait is Wait.HASTY and self._tally("hasty", lead) <= _FREE_HASTY_POLLS:
+            return None
+
+        self._note(findings, lead, now)
+        if lead.kind in REPEATS and wait is Wait.NONE:
+            self._note_repeated_calls(findings)
+        return self._charge_for(findings, lead, now) if lead.kind in signals.ADDS else None
+
+    @property
+    def refusing(self) -> list[str]:
+        """The calls that were made again, to the same effect, after a nudge about them."""
+        calls: list[str] = self._state.get("refusing", [])
+        return calls
+
+    def nudge_was_delivered(self) -> None:
+        state = self._state
+        state["warned_of"] = sorted({*state.get("warned_of", ()), *state.get("repeating", ())})
+
+    def _compare(self, calls: list[ToolCall], text: str, now: int) -> list[Finding]:
+        state, ignored = self._state, self._settings.ignore_arguments
+        memory = Memory(state, now, self._settings.window)
+        novelty = state.get("new_call", 0)
+        if len(calls) > _LARGEST_BATCH:
+            calls = [batch_as_one(calls, ignored)]
+        if calls:
+            findings = [Comparison(call, memory, ignored).finding() for call in calls]
+            if any(finding.kind not in KNOWN for finding in findings):
+                novelty = now
+            repeats = [finding for finding in findings if finding.kind in REPEATS]
+        else:
+            findings = repeats = [compare_reply(text, memory)]
+            if findings[0].kind is Kind.REPEAT:
+                novelty = max(novelty, state.get("new_reply", 0))
+        for finding in repeats:
+            if finding.seen.previous < novelty:
+                finding.kind = finding.as_recheck
+        return findings
+
+    def _note(self, findings: list[Finding], lead: Finding, now: int) -> None:
+        state, kinds = self._state, {finding.kind for finding in findings}
+        is_recent = now - state.get("last_added", now) <= self._settings.window
+        levels = state.get("levels", {}) if is_recent else {}
+        if lead.kind in KNOWN and (changes := kinds & CHANGES):  # an edit and its check at once
+            levels = signals.updated(levels, min(changes))
+        state["levels"] = signals.updated(levels, lead.kind)
+        if lead.kind in signals.ADDS:
+            state["last_added"] = now
+        if kinds <= KNOWN:
+            return
+        if lead.tool is None:
+            state["new_reply"] = now
+        else:
+            state["new_call"] = now
+            self._lift_refusals()
+        if not kinds.isdisjoint(PROGRESS):
+            state.pop("streaks", None)
+            state.pop("hasty", None)
+
+    def _note_repeated_calls(self, findings: list[Finding]) -> None:
+        state = self._state
+        state["repeating"] = calls = [digest(finding.call) for finding in findings if finding.tool]
+        if unheeded := set(calls).intersection(state.get("warned_of", ())):
+            state["refusing"] = sorted(unheeded.union(self.refusing))
+
+    def _lift_refusals(self) -> None:
+        for key in "repeating", "warned_of", "refusing":
+            self._state.pop(key, None)
+
+    def _tally(self, table: str, finding: Finding) -> int:
+        """Count the finding once more since the last progress."""
+        counts: dict[str, int] = self._state.setdefault(table, {})
+        if len(counts) > self._settings.window:
+            counts.clear()
+        signature = finding.seen.signature
+        counts[signature] = counts.get(signature, 0) + 1
+        return counts[signature]
+
+    def _charge_for(self, findings: list[Finding], lead: Finding, now: int) -> Charge:
+        signal, weight = signals.ADDS[lead.kind]
+        levels = self._state["levels"]
+        if lead.kind is Kind.NOTHING_FOUND:
+            weight = _EMPTY_SEARCH_WEIGHT
+            unbroken = weight * self._tally("streaks", lead)
+            levels = {**levels, signal.name: max(levels[signal.name], unbroken)}
+        alike = sorted((each for each in findings if each.kind is lead.kind), key=_precedence)
+        return self._charge(alike, signal, levels, weight, now)
+
+    def _charge(
+        self, alike: list[Finding], signal: Signal, levels: Levels, weight: float, now: int
+    ) -> Charge:
+        return Charge(
+            finding=alike[0],
+            tools=[finding.tool for finding in alike if finding.tool is not None],
+            signal=signal,
+            total=fsum(levels.values()),
+            weight=weight,
+            levels=levels,
+            need=self._need(alike, now),
+        )
+
+    def _need(self, alike: list[Finding], now: int) -> Need | None:
+        """What the run lacks, if this step or another in this round of the loop said so."""
+        lead = alike[0]
+        need = next((finding.need for finding in alike if finding.need), None)
+        if need is None and "need" in self._state and (lead.refused or not lead.failed):
+            name, step = self._state["need"]
+            need = Need(name) if step >= lead.seen.previous > 0 else None
+            if not lead.refused:
+                return need
+        if need is not None:
+            self._state["need"] = [need.value, now]
+        return need
+
+
+def _precedence(finding: Finding) -> tuple[int, str]:
+    return finding.kind, finding.seen.signature

@@ -1,0 +1,75 @@
+"""Tells a repeat that is part of a wait from one that is not."""
+
+import re
+from enum import Enum, auto
+
+from governor._detection.cues import SHORT
+from governor._detection.findings import Finding, Kind
+from governor._detection.needs import Need, is_about_a_test
+
+_REAL_SLEEP = 5  # seconds
+_REAL_GAP = 10  # seconds
+_LONGEST_BARE_SLEEP = 80  # characters
+
+_SLEEP = re.compile(
+    r'(?:sleep|(?<!a)wait|pause)(?:[ (]|[^\d\n]{0,24}": "?)(\d{1,6}(?:\.\d{1,6})?)(m\b)?'
+)
+_NOT_READY = r"\b(?:pending|queued|in.progress|not (?:yet|ready|finished|done))\b"
+_UNDER_WAY = re.compile(
+    rf"{_NOT_READY}|\bwaiting\b|(?<!10)\d ?%(?!\])"
+    r"|\b(?:runn|process|start|build|deploy|provision|creat|load|work)ing\b(?! [a-z0-9])"
+)
+_TRY_LATER = re.compile(
+    rf"{_NOT_READY}|(?<!line )\b(?:429|50[234]|529)\b(?!:\d)|rate.?limit|too many requests"
+    r"|throttl|overloaded|unavailable|temporar(?:il)?y|try again (?:later|in)"
+    r"|retry.(?:after|in|later)|per minute|\bbusy\b|starting up"
+)
+_MEANS_TO_WAIT = re.compile(
+    r"^wait|\bwait(?:ing|ed| for| until| an? | \d)|\bpoll(?:ing|_|\b)|back(?:ed|ing)?.?off"
+    r"|again in "
+)
+
+
+class Wait(Enum):
+    NONE = auto()
+    HASTY = auto()  # the result says "not yet", but no time was left to pass
+    REAL = auto()
+
+
+def seconds_slept(finding: Finding) -> float:
+    """How long a call says that it sleeps, as in `sleep 30` or `wait {"seconds": 30}`."""
+    found = None if finding.is_edit else _SLEEP.search(finding.call[: 4 * SHORT].lower())
+    return float(found[1]) * (60 if found[2] else 1) if found else 0
+
+
+def bare_sleep(finding: Finding) -> float:
+    """The seconds that a call sleeps for, if that is about all it does."""
+    is_bare = finding.as_recheck is Kind.ROUTINE and len(finding.call) <= _LONGEST_BARE_SLEEP
+    return seconds_slept(finding) if is_bare else 0
+
+
+def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wait:
+    """A wait needs a sleep, or else both time and words: a slow model makes long gaps too."""
+    if finding.refused or finding.need in (Need.CREDENTIALS, Need.QUOTA):
+        return Wait.NONE
+    slept = max(seconds_slept(finding), slept_before)
+    not_yet = _says_not_yet(finding)
+    if slept >= _REAL_SLEEP or (slept and not_yet) or bare_sleep(finding):
+        return Wait.REAL
+    if gap >= _REAL_GAP and (not_yet or _MEANS_TO_WAIT.search(_edges(f"{finding.tool} {said}"))):
+        return Wait.REAL
+    return Wait.HASTY if not_yet else Wait.NONE
+
+
+def _says_not_yet(finding: Finding) -> bool:
+    if finding.is_edit or len(finding.result) > 4 * SHORT:
+        return False
+    result = _edges(finding.result)
+    if finding.failed:
+        return bool(_TRY_LATER.search(result)) and not is_about_a_test(result)
+    return _UNDER_WAY.search(result) is not None
+
+
+def _edges(text: str) -> str:
+    half = SHORT // 2
+    return (text if len(text) <= SHORT else f"{text[:half]} {text[-half:]}").lower()
