@@ -321,7 +321,7 @@ local function update_run(id, delivery, steps, snapshot)
   local key = 'run:' .. id
   local writer, owner, status = unpack(call('HMGET', key, 'writer', 'owner', 'status'))
   if not writer then
-    if steps == 0 and not snapshot then return end
+    if not snapshot then return end
     writer, owner = delivery.writer, me
     take_run(id, writer)
   end

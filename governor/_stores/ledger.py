@@ -205,7 +205,8 @@ class Ledger:
         tables = self._tables
         run = tables.runs.get(run_id)
         if run is None:
-            if not steps and delivery.snapshot is None:
+            # A run that the store has lost comes back, but a late entry cannot reopen one.
+            if delivery.snapshot is None:
                 return
             run = RunRecord(delivery.writer, self._owner)
         run.steps += steps

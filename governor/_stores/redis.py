@@ -10,6 +10,7 @@ from governor._stores.contract import (
     Account,
     Balance,
     Delivery,
+    Entry,
     Opened,
     Opening,
     Reply,
@@ -86,11 +87,7 @@ class RedisStore:
             *([] if delivery.snapshot is None else [delivery.snapshot]),
             writer=_pack(delivery.writer),
             run=_pack(delivery.run_id),
-            entries=[
-                entry._asdict()
-                | {"ticket": _pack(entry.ticket), "accounts": _pack_accounts(entry.accounts)}
-                for entry in entries
-            ],
+            entries=[_pack_entry(entry) for entry in entries],
             ending=delivery.ending or "",
             park=delivery.park,
             period_ends=_period_ends(account for entry in entries for account in entry.accounts),
@@ -122,6 +119,14 @@ def _unpack(packed: str) -> str:
 
 def _pack_accounts(accounts: Iterable[Account]) -> list[str]:
     return [f"{period}:{_pack(name)}" for period, name in accounts]
+
+
+def _pack_entry(entry: Entry) -> dict[str, object]:
+    return entry._asdict() | {
+        "ticket": _pack(entry.ticket),
+        "accounts": _pack_accounts(entry.accounts),
+        "steps": int(entry.steps),  # to Lua, a bool is no number
+    }
 
 
 def _pack_partial(amount: Partial) -> list[int]:

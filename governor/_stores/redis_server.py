@@ -14,6 +14,7 @@ from governor._stores.patience import BRIEF_SECONDS, FULL_SECONDS, Patience
 from governor._values.errors import StoreError
 
 PREFIX = "governor:"
+_SILENT = "the server is unreachable or does not answer"
 _SCRIPT = files(__package__).joinpath("ledger.lua").read_bytes()
 
 
@@ -35,6 +36,8 @@ class RedisServer:
 
     def run(self, *arguments: str) -> Any:
         allowed = self._patience.seconds()
+        if not allowed:
+            raise self._error(_SILENT)
         try:
             result = self._script([f"{PREFIX}format"], arguments, self._clients[allowed])
         except (redis.RedisError, OSError) as error:
@@ -45,9 +48,10 @@ class RedisServer:
             self._patience.restore()
             return result
         # Raised out here so that the client's error, which may quote a command, is not attached.
-        if self._password:
-            cause = cause.replace(self._password, "***")
-        raise StoreError(f"cannot use the Redis store at {self._address}: {cause}")
+        raise self._error(cause.replace(self._password, "***") if self._password else cause)
+
+    def _error(self, cause: str) -> StoreError:
+        return StoreError(f"cannot use the Redis store at {self._address}: {cause}")
 
 
 def _clients(url: str) -> dict[float, redis.Redis]:
@@ -84,7 +88,7 @@ def _cause(error: Exception) -> str:
     if isinstance(error, redis.AuthenticationError):
         return f"authentication failed, so check the user and password ({error})"
     if isinstance(error, redis.TimeoutError):
-        return f"the server is unreachable or does not answer ({error})"
+        return f"{_SILENT} ({error})"
     if isinstance(error, redis.ConnectionError):
         return f"the server is unreachable ({error})"
     if found := re.match(r"FORMAT (\S+)", str(error)):
