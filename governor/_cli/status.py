@@ -73,12 +73,8 @@ def _budgets_table(balances: list[Balance]) -> Table:
     numbers = ("spent", "estimated", "reserved", "tokens")
     listing = table("budget", "period", *numbers, right=numbers)
     for each in balances:
-        listing.add_row(
-            plain(each.key),
-            plain(each.period or "all time"),
-            money(each.spent) + (f" of {money(each.usd_limit)}" if each.usd_limit else ""),
-            money(each.estimated),
-            money(each.reserved),
-            f"{each.tokens:,}" + (f" of {each.token_limit:,}" if each.token_limit else ""),
-        )
+        names = map(plain, (each.key, each.period or "all time"))
+        spent = money(each.spent) + (f" of {money(each.usd_limit)}" if each.usd_limit else "")
+        tokens = f"{each.tokens:,}" + (f" of {each.token_limit:,}" if each.token_limit else "")
+        listing.add_row(*names, spent, money(each.estimated), money(each.reserved), tokens)
     return listing
