@@ -6,6 +6,7 @@ import pytest
 
 from tests.stores import backends
 from tests.stores.redis_process import RedisProcess
+from tests.stores.workers import Worker
 
 
 @pytest.fixture(scope="session")
@@ -51,3 +52,16 @@ def backend(request, tmp_path):
     return (
         backends.Sqlite(tmp_path / "store.db") if request.param == "sqlite" else backends.Memory()
     )
+
+
+@pytest.fixture
+def start_worker():
+    """Starts a process that is ready to do a job of `workers`, and ends it with the test."""
+    with ExitStack() as stack:
+
+        def start(job, *arguments):
+            worker = stack.enter_context(Worker(job, *arguments))
+            assert worker.hear() == "ready"
+            return worker
+
+        yield start

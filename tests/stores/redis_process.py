@@ -44,6 +44,10 @@ class RedisProcess:
         self.process.wait()
         self.client.connection_pool.disconnect()
 
+    def scripts_run(self):
+        """Each is one round trip of a store."""
+        return self.client.info("commandstats").get("cmdstat_evalsha", {}).get("calls", 0)
+
     def __enter__(self):
         self.start()
         return self
