@@ -4,8 +4,8 @@ The adapters' shared logic is written once, as coroutines that wait only through
 blocking handle they never suspend, so `block` runs them without an event loop.
 """
 
-import asyncio
 import threading
+import weakref
 from collections.abc import Coroutine
 from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, NamedTuple, TypeVar
@@ -65,8 +65,7 @@ def required_run(user: str) -> Run:
 
 
 def caller() -> object:
-    """The current task, or else the current thread."""
+    """The current task or thread; weakly, since a task's context refers to its run."""
     with suppress(RuntimeError):
-        if task := asyncio.current_task():
-            return task
-    return threading.current_thread()
+        return weakref.ref(anyio.get_current_task().coro)
+    return weakref.ref(threading.current_thread())

@@ -16,8 +16,7 @@ from governor_adapters._streams import Tap
 
 _CHARACTERS_PER_TOKEN = 4
 
-_open_streams: WeakKeyDictionary[Run, WeakKeyDictionary[Tap, object]] = WeakKeyDictionary()
-"""Each run's streams, and the task or thread that asked for each."""
+_open_streams: WeakKeyDictionary[Run, WeakKeyDictionary[Tap, None]] = WeakKeyDictionary()
 
 
 class ModelCall:
@@ -108,12 +107,12 @@ class ModelCall:
             stream = await stream if inspect.isawaitable(stream) else stream
         tap = Tap(self._format.reader(self._body), self)
         tap.attach(stream)
-        self._streams[tap] = caller()
+        self._streams[tap] = None
 
     async def _give_up_streams(self) -> None:
         """A stream that this caller broke out of would keep its reservation."""
-        for tap, asker in self._streams.copy().items():
-            if tap.is_begun and asker is caller():
+        for reference in self._streams.keyrefs():  # a snapshot, as other threads add to it
+            if (tap := reference()) and tap.read_by is caller():
                 self._streams.pop(tap, None)
                 await tap.give_up()
 

@@ -5,7 +5,7 @@ from contextlib import aclosing, closing
 from typing import Any, Protocol
 
 from governor_adapters._formats.base import StreamReader
-from governor_adapters._handle import block
+from governor_adapters._handle import block, caller
 
 
 class Payer(Protocol):
@@ -19,7 +19,7 @@ class Tap:
 
     def __init__(self, reader: StreamReader, payer: Payer) -> None:
         self._reader, self._payer = reader, payer
-        self.is_begun = False
+        self.read_by: object = None
         self._is_reading = False
         self._held: list[object] = []
 
@@ -43,7 +43,7 @@ class Tap:
 
         Callers stop reading at the event that ends the reply, so that one waits for the usage.
         """
-        self.is_begun = True
+        self.read_by = self.read_by or caller()
         if self._reader.add(event):
             self._held.append(event)
         if self._reader.is_ending:

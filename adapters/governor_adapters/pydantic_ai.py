@@ -44,10 +44,19 @@ class GovernorCapability(AbstractCapability[Any]):
     """Makes each run of the agent a governed run, which raises `AgentStopped` if it is stopped."""
 
     governor: Governor
-    _agent: AgentRun = field(init=False, repr=False, compare=False)
+    id: str | None = field(default="governor", kw_only=True)
+    """One for each run, since a second would pay for every reply again."""
 
     def __post_init__(self) -> None:
         checked(self.governor, "GovernorCapability")
+        self._agent: AgentRun
+
+    @classmethod
+    def combine(cls, capabilities: Sequence[AbstractCapability[Any]]) -> AbstractCapability[Any]:
+        raise ValueError(
+            "an agent takes one GovernorCapability; join two governors as "
+            "Governor(*first.conditions, *second.conditions)"
+        )
 
     @classmethod
     def get_serialization_name(cls) -> None:

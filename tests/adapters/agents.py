@@ -8,6 +8,7 @@ import asyncio
 import importlib
 import inspect
 import json
+import re
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
@@ -240,5 +241,6 @@ FRAMEWORKS = {
 }
 
 
-def each_of(builders):
+def each_of(builders, only=""):
+    builders = {name: build for name, build in builders.items() if re.search(only, name)}
     return pytest.mark.parametrize("build", builders.values(), ids=builders)

@@ -57,14 +57,13 @@ class Request:
     @property
     def is_valid(self):
         waiting = []
+        is_stored = self.body.get("previous_response_id") or self.body.get("thread")
         for kind, value in self.events:
             if kind == "call":
                 waiting.append(value)
             elif kind == "result" and value in waiting:
                 waiting.remove(value)
-            elif (kind == "user" and waiting) or (
-                kind == "result" and not self.body.get("previous_response_id")
-            ):
+            elif (kind == "user" and waiting) or (kind == "result" and not is_stored):
                 return False
         return not waiting
 

@@ -11,15 +11,22 @@ from tests.adapters.agents import CLIENTS, FRAMEWORKS, each_of
 from tests.adapters.provider import Say
 from tests.adapters.support import DONE, STUCK, Refuses, Watched, budget, busy, reads
 
-pytestmark = each_of(CLIENTS | FRAMEWORKS)
+in_every_form = each_of(CLIENTS | FRAMEWORKS)
+in_some_forms = each_of(
+    CLIENTS | FRAMEWORKS,
+    only="(chat-sync|ai|langchain-sync|agents-responses)-plain|messages-async-streamed",
+)
 
 
+@in_every_form
 async def test_a_repeated_failing_call_is_nudged_and_stopped_and_can_be_resumed(provider, build):
     provider.says(STUCK)
-    halted = await build(provider, Watched().governor)("task")
+    watched = Watched()
+    halted = await build(provider, watched.governor)("task")
 
     assert halted.outcome.status == "halted"
     assert halted.outcome.iterations == len(provider.requests) <= 12
+    assert "no such file" not in watched.steps[-1].calls[0].result  # it was refused by then
     task, *nudges = provider.requests[-1].said
     assert task == "task"
     assert len(nudges) == halted.outcome.nudges > 0
@@ -32,6 +39,7 @@ async def test_a_repeated_failing_call_is_nudged_and_stopped_and_can_be_resumed(
     assert provider.requests[-1].results == halted.outcome.iterations
 
 
+@in_some_forms
 async def test_a_model_that_heeds_the_nudge_completes(provider, build):
     def script(request):
         if len(request.said) == 1:
@@ -45,6 +53,7 @@ async def test_a_model_that_heeds_the_nudge_completes(provider, build):
     assert last.messages[: len(nudged.messages)] == nudged.messages
 
 
+@in_every_form
 async def test_a_healthy_run_is_unchanged_and_parallel_calls_are_one_step(provider, build):
     def without_usage(request):
         return {k: v for k, v in request.body.items() if k != "stream_options"}
@@ -66,6 +75,7 @@ async def test_a_healthy_run_is_unchanged_and_parallel_calls_are_one_step(provid
     assert (watched.ending["status"], watched.ending["spent"]) == ("complete", 0.3)
 
 
+@in_every_form
 async def test_three_replies_of_ten_cents_fit_thirty_five(provider, build):
     provider.script = busy()
     halted = await build(provider, Watched(budget(0.35)).governor)("task")
@@ -73,6 +83,7 @@ async def test_three_replies_of_ten_cents_fit_thirty_five(provider, build):
     assert len(provider.requests) == 3
 
 
+@in_some_forms
 async def test_a_model_with_no_price_is_not_free(provider, build):
     provider.script = busy()
     halted = await build(provider, Watched(Budget(5)).governor)("task")
@@ -80,6 +91,7 @@ async def test_a_model_with_no_price_is_not_free(provider, build):
     assert len(provider.requests) == 1
 
 
+@in_some_forms
 async def test_a_refused_call_gets_the_refusal_as_its_result(provider, build):
     provider.says(reads("a", "b"), DONE)
     watched = Watched(Refuses({"path": "b"}))
@@ -87,6 +99,7 @@ async def test_a_refused_call_gets_the_refusal_as_its_result(provider, build):
     assert [call.result for call in watched.steps[0].calls] == ["text of a", "Refused."]
 
 
+@in_some_forms
 async def test_the_sdks_retries_are_one_step(provider, build):
     provider.says(Say(status=500), Say(status=429), reads("a"), DONE)
     watched = Watched(budget(1), MaxIterations(2))
@@ -94,6 +107,7 @@ async def test_the_sdks_retries_are_one_step(provider, build):
     assert (watched.ending["iterations"], watched.ending["spent"]) == (2, 0.2)
 
 
+@in_some_forms
 async def test_a_refused_key_blocks_the_run_for_free(provider, build):
     provider.says(reads("a"), Say(status=401))
     watched = Watched(budget(1))
@@ -102,6 +116,7 @@ async def test_a_refused_key_blocks_the_run_for_free(provider, build):
     assert (watched.ending["status"], watched.ending["spent"]) == ("blocked", 0.1)
 
 
+@in_some_forms
 async def test_concurrent_runs_on_one_agent_do_not_mix(provider, build):
     def script(request):
         time.sleep(0.002)

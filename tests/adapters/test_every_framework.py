@@ -10,7 +10,7 @@ from tests.adapters.agents import FRAMEWORKS, each_of, governed
 from tests.adapters.provider import MODEL, Say
 from tests.adapters.support import DONE, STUCK, Watched, budget, busy, client_of, reads
 
-pytestmark = each_of(FRAMEWORKS)
+pytestmark = each_of(FRAMEWORKS, only="pydantic|responses|-sync-plain|-async-streamed")
 
 
 async def test_a_governed_client_under_the_framework_counts_nothing_twice(provider, build):

@@ -25,6 +25,7 @@ _USAGE_FIELDS = (
     "output_tokens",
     "cache_read_input_tokens",
     "cache_creation_input_tokens",
+    "iterations",
     "cost",
     "cost_details",
     "is_byok",
@@ -51,11 +52,14 @@ class Messages(Format):
 
     def add_nudge(self, messages: list[Any], text: str) -> None:
         if get(messages[-1], "role") != "user":
-            return super().add_nudge(messages, text)
+            super().add_nudge(messages, text)
+            return
         content = get(messages[-1], "content")
         blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
         messages[-1] = {**dict(messages[-1]), "content": [*blocks, {"type": "text", "text": text}]}
-        return None
+
+    def is_stored(self, body: Mapping[str, Any]) -> bool:
+        return bool(get(body, "thread", "previous_message_id"))
 
     def reply(self, response: object) -> Reply:
         usage = get(response, "usage")
@@ -68,14 +72,18 @@ class Messages(Format):
 
 
 def tokens(usage: object, model: str) -> Usage | None:
-    """Anthropic's `input_tokens` leaves out the cached ones."""
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
+    """`input_tokens` leaves out the cached ones, and the totals leave out a compaction."""
+    iterations = each(usage, "iterations")
+
+    def total(name: str) -> int:
+        return max(count(usage, name), sum(count(iteration, name) for iteration in iterations))
+
+    read, written = total("cache_read_input_tokens"), total("cache_creation_input_tokens")
     return reported(
         Usage(
             model=model or None,
-            input_tokens=count(usage, "input_tokens") + read + written,
-            output_tokens=count(usage, "output_tokens"),
+            input_tokens=total("input_tokens") + read + written,
+            output_tokens=total("output_tokens"),
             cache_read_tokens=read,
             cache_write_tokens=written,
         )
