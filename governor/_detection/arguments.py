@@ -7,7 +7,7 @@ from contextlib import suppress
 from governor._detection.rendering import render
 
 _LONGEST_TIDIED = 100_000
-_LONGEST_SUBJECT = 400
+_LONGEST_PHRASE = 400
 
 
 def _names(text: str) -> frozenset[str]:
@@ -20,6 +20,7 @@ _COMMENTARY = _names(
 )
 # These caption a command or a look-up, but are the very content of a ticket or a note.
 _CAPTIONS = _names("description summary comment note")
+_ASIDES = _COMMENTARY | _CAPTIONS
 _INSTRUCTIONS = _names("command cmd code script sql query q pattern search args input")
 _FILES = _names("path file file_path filePath filename target_file")
 _OPERATIVE = _INSTRUCTIONS | _FILES | {"url"}
@@ -47,32 +48,36 @@ def essence(arguments: object, ignored: frozenset[str]) -> str:
     """The arguments as text, whatever their key order, spacing, comments and captions."""
     if not isinstance(arguments, dict):
         return _tidy(render(arguments, ignored))
-    names = arguments.keys() - ignored
-    meant = names - _COMMENTARY
-    if not _OPERATIVE.isdisjoint(meant):
-        meant -= _CAPTIONS
-    fields = [
-        f'"{render(name)}": {_tidy(render(arguments[name], ignored))}' for name in meant or names
-    ]
+    is_all_meant = not ignored and _ASIDES.isdisjoint(arguments)
+    names = arguments if is_all_meant else _meant(arguments.keys() - ignored)
+    fields = [f'"{render(name)}": {_tidy(render(arguments[name], ignored))}' for name in names]
     return "\n".join(sorted(fields))
 
 
+def _meant(names: set[object]) -> set[object]:
+    return names - (_COMMENTARY if _OPERATIVE.isdisjoint(names) else _ASIDES) or names
+
+
 def _tidy(text: str) -> str:
-    if len(text) > _LONGEST_TIDIED:
-        return text
-    if "\n" in text:
+    if "\n" in text and len(text) <= _LONGEST_TIDIED:
         is_patch = "@@" in text
         text = _PATCH_HEADERS.sub(r"\1", text) if is_patch else _LEADING_COMMENTS.sub("", text)
-    return " ".join(text.split())
+    return respaced(text)
+
+
+def respaced(text: str) -> str:
+    return " ".join(text.split()) if len(text) <= _LONGEST_TIDIED else text
 
 
 def edited_file(arguments: object) -> str | None:
     """The file that the call edits or writes, "" if it is not named, or None for any other call."""
     if not isinstance(arguments, dict):
         return None
-    files = _FILES.intersection(arguments)
-    if _REPLACED.isdisjoint(arguments) and (not files or _CONTENTS.isdisjoint(arguments)):
+    if _REPLACED.isdisjoint(arguments) and (
+        _CONTENTS.isdisjoint(arguments) or _FILES.isdisjoint(arguments)
+    ):
         return None
+    files = _FILES.intersection(arguments)
     return render(arguments[min(files)]) if files else ""
 
 
@@ -81,12 +86,12 @@ def subject(arguments: object, ignored: frozenset[str]) -> str:
     fields = arguments if isinstance(arguments, dict) else {"command": arguments}
     named = []
     for name, value in fields.items():
-        if name in ignored or name in _COMMENTARY or name in _CAPTIONS:
+        if name in ignored or name in _ASIDES:
             continue
-        text = render(value, ignored)[:_LONGEST_SUBJECT].strip()
+        text = render(value, ignored).strip()
         is_phrase = isinstance(value, str) and " " in text and name not in _FILES
         if not is_phrase and (name not in _INSTRUCTIONS or isinstance(value, dict)):
             named.append(text)
         elif "\n" not in text:
-            named += filter(_PATH.match, text.split())
+            named += filter(_PATH.match, text[:_LONGEST_PHRASE].split())
     return " ".join(sorted(named))

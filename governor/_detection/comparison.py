@@ -1,7 +1,7 @@
 """Compares one call, or one reply without calls, with what came before it."""
 
 from governor._detection import cues, needs
-from governor._detection.arguments import edited_file, parsed, subject
+from governor._detection.arguments import edited_file, parsed, respaced, subject
 from governor._detection.cues import SHORT
 from governor._detection.findings import REFUSED, Finding, Kind
 from governor._detection.fingerprints import call_text, digest, failure_signature, result_text
@@ -15,7 +15,7 @@ _ALWAYS_MASKED = 1500
 
 
 def compare_reply(text: str, memory: Memory) -> Finding:
-    reply = without_noise(text)
+    reply = respaced(without_noise(text))
     seen = memory.meet(digest(reply))
     ending = reply[-SHORT:]
     asks = needs.asks_a_person(ending)
@@ -49,8 +49,12 @@ class Comparison:
             return self._refusal()
         if not failed and (file := edited_file(self._arguments)) is not None:
             return self._edit(file)
-        if len(result) > SHORT:
-            return self._failure() if failed else self._answer(Kind.SAME_RESULT)
+        if len(result) > SHORT or cues.is_wordy(result):
+            if failed:
+                return self._failure()
+            return (
+                self._receipt() if cues.is_wordy_receipt(result) else self._answer(Kind.SAME_RESULT)
+            )
         lowered = result.lower()
         words = cues.words_of(lowered)
         if failed and words:  # one without words, such as grep's, only says that nothing is there
@@ -76,19 +80,20 @@ class Comparison:
         return finding
 
     def _receipt(self) -> Finding:
-        seen = self._with_this_result(digest(self._result))
+        seen = self._with_this_result(self._result)
         self._memory.adds_lines(self._result)
         new = Kind.ADVANCE if self._action.times > 1 else Kind.CHANGE
         return self._found(Kind.REPEAT if seen.times > 1 else new, seen, Kind.ROUTINE)
 
     def _answer(self, if_known: Kind, gist: str | None = None) -> Finding:
-        exact = digest(self._result)
+        result = self._result
+        exact = result if len(result) <= _ALWAYS_MASKED else digest(result)
         seen = self._with_this_result(exact)
         answer = self._memory.glimpse(self._about(exact if gist is None else gist))
         adds_lines = self._memory.adds_lines(self._result)
         if seen.times > 1:
             kind = Kind.FAILED_REPEAT if self._failed else Kind.REPEAT
-        elif answer.times > 1:
+        elif answer.times > 1 and not cues.is_filler(result):
             kind, seen = if_known, answer
         elif self._action.times > 1:
             kind = Kind.ADVANCE

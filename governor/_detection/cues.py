@@ -30,7 +30,6 @@ _NOTHING = re.compile(
     r"|\bno \w{1,20} found|\bnot found|\bnothing (?:was )?(?:found|match)"
     r"|(?:not|n't) (?:find|match)|(?:total|count|hits)\W{1,4}0\b"
 )
-_NOTHING_HINTS = ("[]", "[ ]", "no ", "0", "zero", "not", "n't")
 
 _ERROR_OPENING = re.compile(
     r"""\W{0,4}(?:
@@ -62,13 +61,30 @@ def words_of(text: str) -> set[str]:
     return set(_WORD.findall(_EXIT_STATUS.sub("", text))) - _WRAPPING
 
 
+def is_wordy(result: str) -> bool:
+    """Whether a result says too much to be a mere receipt, or to say only that nothing is there."""
+    return len(result.split()) > 2 * _LONGEST_RECEIPT
+
+
+def is_filler(result: str) -> bool:
+    """Whether a result opens with one word over and over, so that its recurring says little."""
+    return len(set(result[:SHORT].split()[:-1])) < 2 and len(result) > SHORT
+
+
 def is_receipt(words: set[str]) -> bool:
     """Whether a result only says that all is well, as `ok` and `12 passed` do."""
     return len(words) < 2 or (len(words) <= _LONGEST_RECEIPT and not _FINE.isdisjoint(words))
 
 
+def is_wordy_receipt(result: str) -> bool:
+    """Whether a result is one paragraph that opens by saying that all is well."""
+    if len(result) > SHORT or "\n" in result.strip():
+        return False
+    return not _FINE.isdisjoint(_WORD.findall(result[:80].lower()))
+
+
 def says_nothing_found(result: str) -> bool:
-    return any(map(result.__contains__, _NOTHING_HINTS)) and bool(_NOTHING.search(result))
+    return _NOTHING.search(result) is not None
 
 
 def opens_with_error(result: str) -> bool:

@@ -23,9 +23,6 @@ from governor._values.step import ToolCall
 
 _LARGEST_BATCH = 12
 _FREE_HASTY_POLLS = 3
-# These two count only while nothing else happens: 50 unchanged waits or 32 empty searches make 4.
-_WAIT_WEIGHT = 4 / 50
-_EMPTY_SEARCH_WEIGHT = 4 / 32
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +36,7 @@ class Charge:
     weight: float
     """What one more such step would add."""
     levels: Levels
+    wait: Wait
     need: Need | None
 
 
@@ -51,7 +49,7 @@ class Evidence:
     def add(self, calls: list[ToolCall], text: str, now: int, gap: float) -> Charge | None:
         """Take in step number `now`, which took `gap` seconds."""
         findings = self._compare(calls, text, now)
-        lead = min(findings, key=_precedence)
+        lead = min(findings, key=_precedence) if len(findings) > 1 else findings[0]
         slept_before, slept = self._state.pop("slept", 0), max(map(bare_sleep, findings))
         if slept:
             self._state["slept"] = slept
@@ -65,16 +63,14 @@ class Evidence:
             self._lift_refusals()
         if wait is Wait.REAL:
             self._state.pop("hasty", None)
-            total = _WAIT_WEIGHT * self._tally("streaks", lead)
-            levels = {signals.LONG_WAIT.name: total}
-            return self._charge([lead], signals.LONG_WAIT, levels, _WAIT_WEIGHT, now)
+            return self._charge(findings, lead, wait, now)
         if wait is Wait.HASTY and self._tally("hasty", lead) <= _FREE_HASTY_POLLS:
             return None
 
         self._note(findings, lead, now)
         if lead.kind in REPEATS and wait is Wait.NONE:
             self._note_repeated_calls(findings)
-        return self._charge_for(findings, lead, now) if lead.kind in signals.ADDS else None
+        return self._charge(findings, lead, wait, now) if lead.kind in signals.ADDS else None
 
     @property
     def refusing(self) -> list[str]:
@@ -123,7 +119,7 @@ class Evidence:
             state["new_call"] = now
             self._lift_refusals()
         if not kinds.isdisjoint(PROGRESS):
-            state.pop("streaks", None)
+            state.pop("unbroken", None)
             state.pop("hasty", None)
 
     def _note_repeated_calls(self, findings: list[Finding]) -> None:
@@ -145,26 +141,23 @@ class Evidence:
         counts[signature] = counts.get(signature, 0) + 1
         return counts[signature]
 
-    def _charge_for(self, findings: list[Finding], lead: Finding, now: int) -> Charge:
-        signal, weight = signals.ADDS[lead.kind]
-        levels = self._state["levels"]
-        if lead.kind is Kind.NOTHING_FOUND:
-            weight = _EMPTY_SEARCH_WEIGHT
-            unbroken = weight * self._tally("streaks", lead)
-            levels = {**levels, signal.name: max(levels[signal.name], unbroken)}
+    def _charge(self, findings: list[Finding], lead: Finding, wait: Wait, now: int) -> Charge:
+        signal, weight, levels = signals.LONG_WAIT, 0.0, Levels()
+        if wait is not Wait.REAL:
+            (signal, weight), levels = signals.ADDS[lead.kind], self._state["levels"]
+        if signal.unbroken:
+            weight = signal.unbroken
+            level = max(levels.get(signal.name, 0), weight * self._tally("unbroken", lead))
+            levels = {**levels, signal.name: level}
         alike = sorted((each for each in findings if each.kind is lead.kind), key=_precedence)
-        return self._charge(alike, signal, levels, weight, now)
-
-    def _charge(
-        self, alike: list[Finding], signal: Signal, levels: Levels, weight: float, now: int
-    ) -> Charge:
         return Charge(
-            finding=alike[0],
+            finding=lead,
             tools=[finding.tool for finding in alike if finding.tool is not None],
             signal=signal,
             total=fsum(levels.values()),
             weight=weight,
             levels=levels,
+            wait=wait,
             need=self._need(alike, now),
         )
 

@@ -28,6 +28,7 @@ _IN_A_FAILURE = {
     ),
     Need.ANSWER: re.compile(
         r"(?:requires?|needs?|awaiting|waiting for).{0,16}(?:approval|confirmation|user input)"
+        r"|permission.{0,120}(?:not|n't) (?:been )?granted"
     ),
 }
 _A_TEST = re.compile(r"assert|\bexpected|\btest_|\d (?:passed|failed)")

@@ -12,14 +12,14 @@ _LINES_AT_EACH_END = 40
 
 # Starting on a single digit lets `re` skip everything else quickly.
 _MEASUREMENTS = re.compile(
-    r"""\d(?:
+    r"""[0-9](?:
         (?:\d{3}[-/]\d\d[-/]\d\d[t\ ]\d)?\d?:\d\d:\d\d(?:[.,]\d{1,9})?  # a time, perhaps dated
       | (?<![\w.]\d)\d{0,8}(?:[hm]\ ?\d{1,2}){0,2}(?:\.\d{1,20})?
         \ ?(?:[mnuµ]?s|(?:milli)?sec(?:ond)?s?)\b                       # a duration
       | (?<=\b1)\d{9}\.\d{1,9}                                          # seconds since 1970
       | (?<=\b0)x(?:[57][0-9a-f]{11}|0000[0-9a-f]{12}|1[0-9a-f]{8})\b   # an address
     )""",
-    re.VERBOSE,
+    re.VERBOSE | re.ASCII,
 )
 
 _IS = r"""\\?["']?[ :=#]{1,3}\\?["']?"""
@@ -37,7 +37,7 @@ _AFTER_A_LABEL = {
     "duration": rf"\w{{0,8}}{_A_NUMBER}",
     "elapsed": rf"\w{{0,8}}{_A_NUMBER}",
     "latency": rf"\w{{0,8}}{_A_NUMBER}",
-    "tmp": rf"(?:(?<=[/\\]tmp)[._-]?\w{{6,12}}\b|/(?:[\w.-]{{0,24}}?[._-])?{_RANDOM_NAME})",
+    "tmp": rf"(?:(?<=[/\\]tmp)[._-]?\w{{6,12}}\b|/(?!tmp)(?:[\w.-]{{0,24}}?[._-])?{_RANDOM_NAME})",
     "pytest-": r"\d{1,6}",
 }
 _LABELLED = [(label, re.compile(label + rest)) for label, rest in _AFTER_A_LABEL.items()]
@@ -67,7 +67,7 @@ def _masked(text: str, failure: bool) -> str:
         text = _ANY_ID.sub("#", text)
     elif text.count("-") >= 4 and not _MADE.search(text):
         text = _KEPT_OR_BARE_ID.sub(r"\1", text)
-    return " ".join(text.split())
+    return text.strip()
 
 
 def _whole_lines(edge: str) -> int:

@@ -20,15 +20,18 @@ class Signal(NamedTuple):
     """
     ceiling: float = inf
     """For signals that healthy work shows for long stretches."""
+    unbroken: float = 0
+    """What each step adds, past any ceiling, for as long as there is no progress at all."""
 
 
 _REPEAT = Signal("repeat", halts_from=(2, 2))
 _SAME_FAILURE = Signal("same_failure", halts_from=(1, 2))
+_WIDE_FAILURE = Signal("wide_failure", halts_from=(4, 2), ceiling=2, unbroken=4 / 16)
 _SAME_RESULT = Signal("same_result", halts_from=(1, 4))
-_NOTHING_FOUND = Signal("nothing_found", halts_from=(4, 2), ceiling=2)
+_NOTHING_FOUND = Signal("nothing_found", halts_from=(4, 2), ceiling=2, unbroken=4 / 32)
 _RECHECK = Signal("recheck", ceiling=1)
 _OLD_LINES = Signal("old_lines", ceiling=2)
-LONG_WAIT = Signal("long_wait", halts_from=(2, 2))
+LONG_WAIT = Signal("long_wait", halts_from=(2, 2), unbroken=4 / 50)
 
 ADDS = {
     Kind.REPEAT: (_REPEAT, 1.0),
@@ -36,7 +39,7 @@ ADDS = {
     Kind.SAME_FAILURE: (_SAME_FAILURE, 0.75),
     Kind.FAILED_RECHECK: (_SAME_FAILURE, 0.7),
     Kind.SAME_ERROR: (_SAME_FAILURE, 0.6),
-    Kind.SAME_FAILURE_ELSEWHERE: (_SAME_FAILURE, 0.35),
+    Kind.SAME_FAILURE_ELSEWHERE: (_WIDE_FAILURE, 0.4),
     Kind.SAME_RESULT: (_SAME_RESULT, 0.5),
     Kind.NOTHING_FOUND: (_NOTHING_FOUND, 0.6),
     Kind.RECHECK: (_RECHECK, 0.8),

@@ -16,7 +16,7 @@ _SLEEP = re.compile(
 )
 _NOT_READY = r"\b(?:pending|queued|in.progress|not (?:yet|ready|finished|done))\b"
 _UNDER_WAY = re.compile(
-    rf"{_NOT_READY}|\bwaiting\b|(?<!10)\d ?%(?!\])"
+    rf"{_NOT_READY}|\b(?:waiting|no new|nothing new)\b|(?<!10)\d ?%(?!\])"
     r"|\b(?:runn|process|start|build|deploy|provision|creat|load|work)ing\b(?! [a-z0-9])"
 )
 _TRY_LATER = re.compile(
@@ -54,7 +54,8 @@ def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wai
         return Wait.NONE
     slept = max(seconds_slept(finding), slept_before)
     not_yet = _says_not_yet(finding)
-    if slept >= _REAL_SLEEP or (slept and not_yet) or bare_sleep(finding):
+    does_wait = slept or "wait" in (finding.tool or "").lower()
+    if slept >= _REAL_SLEEP or (does_wait and not_yet) or bare_sleep(finding):
         return Wait.REAL
     if gap >= _REAL_GAP and (not_yet or _MEANS_TO_WAIT.search(_edges(f"{finding.tool} {said}"))):
         return Wait.REAL

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from governor._detection.evidence import Charge
 from governor._detection.findings import REFUSED, Kind
 from governor._detection.needs import Need
-from governor._detection.signals import LONG_WAIT
+from governor._detection.waiting import Wait
 
 _MOST_NAMES = 4
 _LONGEST_NAME = 64
@@ -95,6 +95,11 @@ _WAITED = _Phrases(
     "Check whether what you are waiting for is stuck, wait much longer between checks",
     unchanged=("result",),
 )
+_DID_NOT_WAIT = _Phrases(
+    "{who} said to wait {times}, and was asked again at once",
+    "Sleep for half a minute or more before the next try, do other work meanwhile",
+    unchanged=("result",),
+)
 _WITHOUT = {
     Need.CREDENTIALS: "Trying again will not supply credentials. Do the parts that need none",
     Need.QUOTA: "Trying again will not restore the quota. Do the parts that do not need it",
@@ -128,8 +133,10 @@ def account_of(charge: Charge) -> Account:
 
 def _phrases(charge: Charge) -> _Phrases:
     finding = charge.finding
-    if charge.signal is LONG_WAIT:
+    if charge.wait is Wait.REAL:
         return _WAITED
+    if charge.wait is Wait.HASTY:
+        return _DID_NOT_WAIT
     if finding.refused:
         return _REFUSED_AGAIN
     if finding.tool is None:
