@@ -98,7 +98,7 @@ class Comparison:
         elif self._action.times > 1:
             kind = Kind.ADVANCE
         else:
-            kind = Kind.DISCOVERY if adds_lines else Kind.OLD_LINES
+            kind = Kind.DISCOVERY if adds_lines else Kind.FAMILIAR
         return self._found(kind, seen, Kind.RECHECK, answer.times)
 
     def _failure(self) -> Finding:
@@ -112,7 +112,9 @@ class Comparison:
         is_same_subject = memory.glimpse(self._about(failure.signature)).times > 1
         lines = cues.error_lines(result)
         error = memory.glimpse(failure_signature(f"stated {lines}")) if lines else failure
-        adds_lines = memory.adds_lines(result)
+        is_new = memory.adds_lines(result)
+        if lines and memory.glimpse(digest(f"like {cues.error_form(lines)}")).times > 1:
+            is_new = False
         if seen.times > 1:
             kind = Kind.FAILED_REPEAT
         elif failure.times > 1:
@@ -123,7 +125,7 @@ class Comparison:
         elif error.times > 1:
             kind, seen = Kind.SAME_ERROR, error
         else:
-            kind = Kind.NEW_FAILURE if adds_lines else Kind.OLD_LINES
+            kind = Kind.NEW_FAILURE if is_new else Kind.FAMILIAR
         finding = self._found(kind, seen, Kind.FAILED_RECHECK, max(failure.times, error.times))
         finding.need = need or finding.need
         return finding

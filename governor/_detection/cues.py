@@ -49,6 +49,7 @@ _ERROR_LINE = re.compile(
     r"error|exception|fail|fatal|fault|denied|not found|cannot|no such|invalid|unable|timed out"
     r"|passed"  # a rising count of passes makes it another error
 )
+_NAME_OR_NUMBER = re.compile(r"'[^'\n]{0,200}'|\d+")
 _SAYS_NO_MORE = frozenset({"error", "errors", "failed", "failure", "found", "passed"})
 _READS = re.compile(
     r"(?<!\| )(?:\b|_)(?:read|view|open|cat(?! ?[<>])|grep|rg|head|tail|less|sed -n|logs?)"
@@ -103,3 +104,8 @@ def error_lines(failure: str) -> str:
     stated = "\n".join(filter(_ERROR_LINE.search, failure[-1500:].lower().splitlines()))
     specific = [word for word in words_of(stated) - _SAYS_NO_MORE if not word.isdigit()]
     return stated if len(specific) >= 2 else ""
+
+
+def error_form(lines: str) -> str:
+    """Error lines without their quoted names and numbers: the kind of error that they state."""
+    return _NAME_OR_NUMBER.sub("", lines)

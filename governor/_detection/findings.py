@@ -21,7 +21,7 @@ class Kind(IntEnum):
     SAME_ERROR = auto()  # a new call's failure states a known error amid new output
     SAME_RESULT = auto()  # a new call gave a known result
     NOTHING_FOUND = auto()  # a reworded call found nothing again
-    OLD_LINES = auto()  # a new call's result is made of known lines
+    FAMILIAR = auto()  # a new call gave only known lines, or a known kind of error
     FAILED_RECHECK = auto()  # a known call failed as before, after something new was tried
     RECHECK = auto()  # a known call answered as before, after something new was tried
     ROUTINE = auto()  # the same, but the answer is only that all is well

@@ -30,7 +30,7 @@ _WIDE_FAILURE = Signal("wide_failure", halts_from=(4, 2), ceiling=2, unbroken=4 
 _SAME_RESULT = Signal("same_result", halts_from=(1, 4))
 _NOTHING_FOUND = Signal("nothing_found", halts_from=(4, 2), ceiling=2, unbroken=4 / 32)
 _RECHECK = Signal("recheck", ceiling=1)
-_OLD_LINES = Signal("old_lines", ceiling=2)
+_FAMILIAR = Signal("familiar", ceiling=2)
 LONG_WAIT = Signal("long_wait", halts_from=(2, 2), unbroken=4 / 50)
 
 ADDS = {
@@ -44,7 +44,7 @@ ADDS = {
     Kind.NOTHING_FOUND: (_NOTHING_FOUND, 0.6),
     Kind.RECHECK: (_RECHECK, 0.8),
     Kind.ROUTINE: (_RECHECK, 0.3),
-    Kind.OLD_LINES: (_OLD_LINES, 1.5),
+    Kind.FAMILIAR: (_FAMILIAR, 1.5),
 }
 
 # What is left of `repeat`, and of every other signal, after a step of each kind.
@@ -53,7 +53,7 @@ _LEAVES = {
     Kind.DISCOVERY: (0.7, 0.95),
     Kind.NEW_FILE_EDIT: (0.5, 0.75),
     Kind.CHANGE: (0.5, 0.85),
-    Kind.OLD_LINES: (0.5, 1.0),
+    Kind.FAMILIAR: (0.5, 1.0),
     Kind.REMARK: (0.9, 1.0),
 }
 _NEGLIGIBLE = 0.05
