@@ -19,8 +19,9 @@ _COMMENTARY = _names(
     "nonce idempotency_key trace_id"
 )
 # These caption a command or a look-up, but are the very content of a ticket or a note.
-_CAPTIONS = _names("description summary comment note")
+_CAPTIONS = _names("description summary brief comment note request_id")
 _ASIDES = _COMMENTARY | _CAPTIONS
+_NO_SUBJECT = _ASIDES | _names("timeout timeout_ms limit max_results")
 _INSTRUCTIONS = _names("command cmd code script sql query q pattern search args input")
 _FILES = _names("path file file_path filePath filename target_file")
 _OPERATIVE = _INSTRUCTIONS | _FILES | {"url"}
@@ -69,6 +70,11 @@ def respaced(text: str) -> str:
     return " ".join(text.split()) if len(text) <= _LONGEST_TIDIED else text
 
 
+def is_only_commentary(arguments: object) -> bool:
+    """Whether the call only thinks aloud."""
+    return isinstance(arguments, dict) and bool(arguments) and _COMMENTARY.issuperset(arguments)
+
+
 def edited_file(arguments: object) -> str | None:
     """The file that the call edits or writes, "" if it is not named, or None for any other call."""
     if not isinstance(arguments, dict):
@@ -86,7 +92,7 @@ def subject(arguments: object, ignored: frozenset[str]) -> str:
     fields = arguments if isinstance(arguments, dict) else {"command": arguments}
     named = []
     for name, value in fields.items():
-        if name in ignored or name in _ASIDES:
+        if name in ignored or name in _NO_SUBJECT:
             continue
         text = render(value, ignored).strip()
         is_phrase = isinstance(value, str) and " " in text and name not in _FILES

@@ -1,7 +1,7 @@
 """Compares one call, or one reply without calls, with what came before it."""
 
 from governor._detection import cues, needs
-from governor._detection.arguments import edited_file, parsed, respaced, subject
+from governor._detection.arguments import edited_file, is_only_commentary, parsed, respaced, subject
 from governor._detection.cues import SHORT
 from governor._detection.findings import REFUSED, Finding, Kind
 from governor._detection.fingerprints import call_text, digest, failure_signature, result_text
@@ -82,7 +82,9 @@ class Comparison:
     def _receipt(self) -> Finding:
         seen = self._with_this_result(self._result)
         self._memory.adds_lines(self._result)
-        new = Kind.ADVANCE if self._action.times > 1 else Kind.CHANGE
+        new = Kind.REMARK if is_only_commentary(self._arguments) else Kind.CHANGE
+        if self._action.times > 1:
+            new = Kind.ADVANCE
         return self._found(Kind.REPEAT if seen.times > 1 else new, seen, Kind.ROUTINE)
 
     def _answer(self, if_known: Kind, gist: str | None = None) -> Finding:

@@ -12,13 +12,13 @@ from typing import Any
 
 from governor._detection import signals
 from governor._detection.comparison import Comparison, compare_reply
-from governor._detection.findings import CHANGES, KNOWN, PROGRESS, REPEATS, Finding, Kind
+from governor._detection.findings import CHANGES, NOTHING_TRIED, PROGRESS, REPEATS, Finding, Kind
 from governor._detection.fingerprints import batch_as_one, digest
 from governor._detection.memory import Memory
 from governor._detection.needs import Need
 from governor._detection.settings import Settings
 from governor._detection.signals import Levels, Signal
-from governor._detection.waiting import Wait, bare_sleep, wait_in
+from governor._detection.waiting import REAL_SLEEP, Wait, bare_sleep, wait_in
 from governor._values.step import ToolCall
 
 _LARGEST_BATCH = 12
@@ -50,15 +50,14 @@ class Evidence:
         """Take in step number `now`, which took `gap` seconds."""
         findings = self._compare(calls, text, now)
         lead = min(findings, key=_precedence) if len(findings) > 1 else findings[0]
-        slept_before, slept = self._state.pop("slept", 0), max(map(bare_sleep, findings))
-        if slept:
-            self._state["slept"] = slept
+        if slept := max(map(bare_sleep, findings)):
+            self._state["paused"] = [slept, now]
             if lead.kind is Kind.CHANGE and len(findings) == 1:
                 self._lift_refusals()
                 return None  # a sleep of a new length is neither progress nor a repeat
 
         recurs = lead.seen.times > 1 and lead.kind is not Kind.REMARK
-        wait = wait_in(lead, text, gap, max(slept, slept_before)) if recurs else Wait.NONE
+        wait = self._wait_in(lead, text, gap, now) if recurs else Wait.NONE
         if wait is not Wait.NONE:
             self._lift_refusals()
         if wait is Wait.REAL:
@@ -90,7 +89,7 @@ class Evidence:
             calls = [batch_as_one(calls, ignored)]
         if calls:
             findings = [Comparison(call, memory, ignored).finding() for call in calls]
-            if any(finding.kind not in KNOWN for finding in findings):
+            if any(finding.kind not in NOTHING_TRIED for finding in findings):
                 novelty = now
             repeats = [finding for finding in findings if finding.kind in REPEATS]
         else:
@@ -102,20 +101,28 @@ class Evidence:
                 finding.kind = finding.as_recheck
         return findings
 
+    def _wait_in(self, lead: Finding, text: str, gap: float, now: int) -> Wait:
+        """One pause covers every check of its round, such as a job's status and then its log."""
+        wait = wait_in(lead, text, gap, slept_before=0)
+        if wait is Wait.REAL:
+            self._state["paused"] = [bare_sleep(lead) or REAL_SLEEP, now]
+            return wait
+        slept, step = self._state.get("paused", (0, 0))
+        is_covered = step > lead.seen.previous and not lead.is_edit
+        return wait_in(lead, text, gap, slept) if is_covered else wait
+
     def _note(self, findings: list[Finding], lead: Finding, now: int) -> None:
         state, kinds = self._state, {finding.kind for finding in findings}
         is_recent = now - state.get("last_added", now) <= self._settings.window
         levels = state.get("levels", {}) if is_recent else {}
-        if lead.kind in KNOWN and (changes := kinds & CHANGES):  # an edit and its check at once
-            levels = signals.updated(levels, min(changes))
+        if lead.kind in NOTHING_TRIED and kinds & CHANGES:  # an edit and its check in one batch
+            levels = signals.updated(levels, min(kinds & CHANGES))
         state["levels"] = signals.updated(levels, lead.kind)
         if lead.kind in signals.ADDS:
             state["last_added"] = now
-        if kinds <= KNOWN:
-            return
-        if lead.tool is None:
+        if lead.tool is None and lead.kind in (Kind.REMARK, Kind.SAME_FAILURE):
             state["new_reply"] = now
-        else:
+        elif not kinds <= NOTHING_TRIED:
             state["new_call"] = now
             self._lift_refusals()
         if not kinds.isdisjoint(PROGRESS):
@@ -164,15 +171,12 @@ class Evidence:
     def _need(self, alike: list[Finding], now: int) -> Need | None:
         """What the run lacks, if this step or another in this round of the loop said so."""
         lead = alike[0]
-        need = next((finding.need for finding in alike if finding.need), None)
-        if need is None and "need" in self._state and (lead.refused or not lead.failed):
-            name, step = self._state["need"]
-            need = Need(name) if step >= lead.seen.previous > 0 else None
-            if not lead.refused:
-                return need
-        if need is not None:
-            self._state["need"] = [need.value, now]
-        return need
+        name, step = self._state.get("need", (None, -1))
+        earlier = Need(name) if step >= lead.seen.previous else None
+        stated = earlier if lead.refused else next(filter(None, (f.need for f in alike)), None)
+        if stated:
+            self._state["need"] = [stated.value, now]
+        return stated if stated or lead.failed else earlier
 
 
 def _precedence(finding: Finding) -> tuple[int, str]:

@@ -29,11 +29,11 @@ class Kind(IntEnum):
     CHANGE = auto()  # any other new call with only a receipt for its result
     FAILED_REPEAT = auto()  # a known call failed as before, with nothing new in between
     REPEAT = auto()  # a known call answered as before, with nothing new in between
-    REMARK = auto()  # a new reply without calls
+    REMARK = auto()  # a new reply without calls, or a call that only thinks aloud
 
 
 REPEATS = frozenset({Kind.REPEAT, Kind.FAILED_REPEAT})
-KNOWN = REPEATS | {Kind.FAILED_RECHECK, Kind.RECHECK, Kind.ROUTINE}
+NOTHING_TRIED = REPEATS | {Kind.FAILED_RECHECK, Kind.RECHECK, Kind.ROUTINE, Kind.REMARK}
 CHANGES = frozenset({Kind.NEW_FILE_EDIT, Kind.CHANGE})
 PROGRESS = CHANGES | {Kind.ADVANCE, Kind.DISCOVERY, Kind.NEW_FAILURE}
 

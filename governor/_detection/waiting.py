@@ -7,7 +7,7 @@ from governor._detection.cues import SHORT
 from governor._detection.findings import Finding, Kind
 from governor._detection.needs import Need, is_about_a_test
 
-_REAL_SLEEP = 5  # seconds
+REAL_SLEEP = 5  # seconds
 _REAL_GAP = 10  # seconds
 _LONGEST_BARE_SLEEP = 80  # characters
 
@@ -55,7 +55,7 @@ def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wai
     slept = max(seconds_slept(finding), slept_before)
     not_yet = _says_not_yet(finding)
     does_wait = slept or "wait" in (finding.tool or "").lower()
-    if slept >= _REAL_SLEEP or (does_wait and not_yet) or bare_sleep(finding):
+    if slept >= REAL_SLEEP or (does_wait and not_yet) or bare_sleep(finding):
         return Wait.REAL
     if gap >= _REAL_GAP and (not_yet or _MEANS_TO_WAIT.search(_edges(f"{finding.tool} {said}"))):
         return Wait.REAL

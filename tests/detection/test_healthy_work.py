@@ -5,18 +5,7 @@ import uuid
 import pytest
 
 from governor import Step
-from tests.detection.support import (
-    FAILING,
-    LISTING,
-    call,
-    edit,
-    play,
-    read,
-    rounds,
-    shell,
-    spaced,
-    step,
-)
+from tests.detection.support import FAILING, LISTING, edit, play, read, rounds, shell, spaced, step
 
 PASSING = shell("make test", "12 passed in 0.4s")
 WORDY_RECEIPT = "Your note was saved. " + "Remember to keep notes short and to the point. " * 4
@@ -34,7 +23,7 @@ def one_bug(number):
 
 
 def said_to_wait(number):
-    return Step(text="Waiting for the export.", calls=[call("export", "0 of 3 parts")])
+    return Step(text="Waiting for the export.", calls=step("export", "0 of 3 parts").calls)
 
 
 UNREMARKED = {
@@ -48,6 +37,7 @@ UNREMARKED = {
     "a piece that moves on a board": rounds(30, lambda n: step("right", f"|{' ' * n}@{'.'}|")),
     "a wait with sleeps in the command": [shell("sleep 60; job", "phase two")] * 20 + [DONE],
     "a wait with a sleep tool": [step("sleep", seconds=20), step("job", "phase two")] * 20,
+    "a wait with several checks a round": [shell("sleep 60; job", "phase two"), LISTING] * 20,
     "a wait with growing sleeps": rounds(
         8, lambda n: [shell(f"sleep {5 * 2**n}"), shell("curl h", "refused", error=True)]
     ),

@@ -105,6 +105,14 @@ LOOPS = {
         rounds(9, lambda n: [read(1), read(2), Step(text=f"Summary number {n}")]),
         11,
     ),
+    "a new thought before each repeat": (
+        rounds(9, lambda n: [step("think", thought=f"idea {n}"), LISTING]),
+        12,
+    ),
+    "one failure under longer and longer timeouts": (
+        rounds(9, lambda n: step("bash", "timed out", error=True, command="make", timeout=n)),
+        7,
+    ),
     "a loop after long healthy work": (rounds(200, read) + [LISTING] * 9, 205),
     "a reshuffled batch": (rounds(9, lambda n: shuffled(n, 4, 4)), 5),
     "a huge reshuffled batch": (rounds(9, lambda n: shuffled(n, 200, 200)), 5),
