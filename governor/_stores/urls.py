@@ -1,5 +1,6 @@
 """From a URL to a store."""
 
+import os
 import re
 from importlib.util import find_spec
 
@@ -22,6 +23,17 @@ def open_store(url: str) -> Store:
         return _open_redis(f"{scheme}://{rest}")
     problem = f"there is no store for {scheme}://" if scheme else "the store is not a URL"
     raise ValueError(f"{problem}; pass memory://, redis://host:6379/0, {_SQLITE}")
+
+
+def canonical(url: str) -> str:
+    """One spelling for each store, which a later change of folder does not alter."""
+    url = url.strip()
+    if url.lower().startswith("memory://"):
+        return "memory://"
+    if url.lower().startswith("sqlite:///"):
+        open_store(url)  # refuse what the next line would make look right
+        return "sqlite:///" + os.path.realpath(os.path.expanduser(url[len("sqlite:///") :]))
+    return url
 
 
 def _open_sqlite(rest: str) -> Store:

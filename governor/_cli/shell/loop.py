@@ -8,6 +8,7 @@ import anyio
 
 from governor import Governor, Outcome, Run, Status
 from governor._cli.shell.iteration import Iteration
+from governor._runtime.interrupting import interruptible
 from governor._runtime.stepping import repeat
 from governor._runtime.waiting import ASYNC
 from governor._values.stop import Stop
@@ -40,7 +41,7 @@ async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str
 async def _work(run: Run, iteration: Iteration) -> None:
     """`Governor.run`, but with a first try of the check that is no step and yet can be ended."""
     core = run._core
-    with core.interruptible():
+    with interruptible(core):
         if stop := core.state.stop or core.interruption():
             core.state.latch(stop)
         elif await iteration.is_already_done(run):

@@ -40,12 +40,18 @@ class _RunningTotal:
     def __init__(self) -> None:
         self._total: Usage | None = None
 
-    def settle(self, conversation: Conversation, total: Usage | None) -> None:
-        """Put what is new in `total` on the latest turn."""
+    def settle(
+        self, conversation: Conversation, total: Usage | None, *, is_new: bool = False
+    ) -> None:
+        """Put what is new in `total` on the latest turn. If it `is_new`, it cannot be a repeat."""
         if total is None:
             return
         restarted = self._total is not None and total.input_tokens < self._total.input_tokens
-        new = total if restarted else add_usage(self._total, total, -1)
+        new = (
+            total
+            if restarted or (is_new and total == self._total)
+            else add_usage(self._total, total, -1)
+        )
         self._total = total
         if conversation.last and (new.input_tokens or new.output_tokens):
             conversation.last.usage = add_usage(conversation.last.usage, new)
@@ -70,7 +76,7 @@ class ExecEvents:
             case "turn.completed":
                 if conversation.last is None:
                     conversation.reply()
-                self._tokens.settle(conversation, usage_of(child(event, "usage")))
+                self._tokens.settle(conversation, usage_of(child(event, "usage")), is_new=True)
                 conversation.replying = False
             case "turn.failed":
                 error = string(child(event, "error"), "message") or "the turn failed"
