@@ -1,10 +1,11 @@
--- The store contract inside Redis. It follows ledger.py and rules.py name for name, and one test
--- suite holds the two to the same answers.
+-- The store contract inside Redis. It follows ledger.py and rules.py, and one test suite holds the
+-- two to the same answers.
 --
 -- KEYS[1] is the format key, ARGV[1] the settings, ARGV[2] the call's name and ARGV[3] its
--- argument. Names arrive percent-encoded, so they hold no space or colon; '' stands for none.
+-- argument; ARGV[4] may be a snapshot.
+-- Names arrive percent-encoded, so they hold no space or colon; '' stands for none.
 --
---   account:PERIOD:NAME  hash        accounts      sorted by last use    keyed    set, all but runs'
+--   account:PERIOD:NAME  hash        accounts      sorted by last use    keyed    set of accounts
 --   hold:TICKET          hash        markers       sorted by age         stalled  set of tickets
 --   run:ID               hash        runs          sorted by activity    kills    set of run ids
 --   writer:NAME          sequence    leases        sorted by end
@@ -57,8 +58,11 @@ end
 
 local function look(account)
   if not tallies[account] then
-    local stored, tally = call('HMGET', 'account:' .. account, unpack(TALLY)), {}
-    for i, field in ipairs(TALLY) do tally[field] = tonumber(stored[i]) or 0 end
+    local stored, tally = call('HMGET', 'account:' .. account, unpack(TALLY)), { was = {} }
+    for i, field in ipairs(TALLY) do
+      tally.was[i] = tonumber(stored[i])
+      tally[field] = tally.was[i] or 0
+    end
     if not stored[1] then
       tally.new, tally.limit_usd, tally.limit_tokens = true, UNLIMITED, UNLIMITED
     end
@@ -82,9 +86,15 @@ end
 local function save_accounts(period_ends)
   for account, tally in pairs(changed) do
     local flat = {}
-    for i, field in ipairs(TALLY) do flat[2 * i - 1], flat[2 * i] = field, digits(tally[field]) end
-    call('HSET', 'account:' .. account, unpack(flat))
+    for i, field in ipairs(TALLY) do
+      if tally[field] ~= tally.was[i] then
+        table.insert(flat, field)
+        table.insert(flat, digits(tally[field]))
+      end
+    end
+    if flat[1] then call('HSET', 'account:' .. account, unpack(flat)) end
     local period = string.match(account, '^[^:]*')
+    -- A call that does not name an account, such as a reaping, leaves its period's end as it is.
     local used = period_ends[period] or call('ZSCORE', 'accounts', account) or now
     call('ZADD', 'accounts', math.max(tonumber(used), now), account)
     if tally.new and period ~= 'run' then call('SADD', 'keyed', account) end
@@ -210,7 +220,8 @@ end
 
 local function expire(time)
   for _, hold in ipairs(load_holds(before('markers', time, settings.batch), true)) do
-    if call('EXISTS', 'run:' .. hold.run) == 1 then call('HINCRBY', 'run:' .. hold.run, 'steps', 1) end
+    local run = 'run:' .. hold.run
+    if call('EXISTS', run) == 1 then call('HINCRBY', run, 'steps', 1) end
     remove_hold(hold)
   end
   for _, account in ipairs(before('accounts', time, settings.batch)) do
@@ -277,7 +288,8 @@ local function decide(request, size)
   for i, account in ipairs(request.accounts) do
     local tally = look(account)
     for u, unit in ipairs(UNITS) do
-      local limit, held, wholes = request.limits[i][u], tally['held_' .. unit], tally['whole_' .. unit]
+      local limit = request.limits[i][u]
+      local held, wholes = tally['held_' .. unit], tally['whole_' .. unit]
       local room = limit - tally['spent_' .. unit] - math.max(size[u], 1)
       if limit ~= UNLIMITED and (room < held or wholes > 0) then
         firm = firm or unwaitable(request.lineage)
@@ -408,8 +420,8 @@ function calls.deliver(delivery, snapshot)
         spend(entry.accounts, entry.cost, entry.estimated)
       end
       for u, cost in ipairs(entry.learned) do
-        if cost ~= 0 then
-          for _, account in ipairs(entry.accounts) do change(account)['last_' .. UNITS[u]] = cost end
+        for _, account in ipairs(entry.accounts) do
+          if cost ~= 0 then change(account)['last_' .. UNITS[u]] = cost end
         end
       end
       steps, applied = steps + entry.steps, entry.sequence
@@ -433,7 +445,8 @@ end
 function calls.runs(query)
   reap()
   local rows = {}
-  local recent = call('ZREVRANGEBYSCORE', 'runs', '+inf', '-inf', 'WITHSCORES', 'LIMIT', 0, query.limit)
+  local recent =
+    call('ZREVRANGEBYSCORE', 'runs', '+inf', '-inf', 'WITHSCORES', 'LIMIT', 0, query.limit)
   for i = 1, #recent, 2 do
     local id = recent[i]
     local tally = look('run:' .. id)

@@ -128,7 +128,7 @@ class Ledger:
                 len(self._abandoned(run_id)),
                 self._killed(run_id),
             )
-            for run_id, run in self._tables.recent_runs(max(limit, 0))
+            for run_id, run in self._tables.recent_runs(limit)
         ]
 
     def balances(self) -> list[Balance]:

@@ -1,6 +1,7 @@
 """A store in Redis, shared by many machines. Each call is one run of `ledger.lua`."""
 
 import json
+import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
@@ -100,7 +101,7 @@ class RedisStore:
         return set(map(_unpack, self._call("pulse")))
 
     def runs(self, limit: int) -> list[RunInfo]:
-        return [_run_info(*row) for row in self._call("runs", limit=max(limit, 0))]
+        return [_run_info(*row) for row in self._call("runs", limit=str(min(limit, sys.maxsize)))]
 
     def balances(self) -> list[Balance]:
         return describe_balances(_account(*row) for row in self._call("balances"))

@@ -1,5 +1,6 @@
 """One connection to a store's database file: opening it, and running transactions on it."""
 
+import json
 import os
 import sqlite3
 import threading
@@ -31,6 +32,7 @@ class SqliteFile:
         self._connection: sqlite3.Connection | None = None
         self._path = Path(os.path.abspath(os.path.expanduser(path)))
         self._inode = 0
+        self._data_version: int | None = None
         self._lock = threading.Lock()
         self._patience = Patience()
         # A proxy, so that the file closes as soon as its store is dropped.
@@ -78,13 +80,17 @@ class SqliteFile:
         try:
             with self._connection as connection:
                 connection.execute(begin)
-                self._check_format(connection.execute("PRAGMA user_version").fetchone()[0])
+                version = connection.execute("PRAGMA data_version").fetchone()[0]
+                # What the tables remember is good until another connection writes or a call fails.
+                known, self._data_version = self._data_version, None
+                if version != known:
+                    self.tables.reset()
+                    self._check_format(connection.execute("PRAGMA user_version").fetchone()[0])
                 result = action()
                 self.tables.flush()
-        except ValueError as error:
+        except json.JSONDecodeError as error:
             raise self._error(f"a record is corrupt ({error})") from error
-        finally:
-            self.tables.reset()
+        self._data_version = version
         if begin != "BEGIN":
             self._patience.restore()
         return result
@@ -101,6 +107,7 @@ class SqliteFile:
             if self._is_blank(connection):
                 self._create(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
+            connection.execute("PRAGMA wal_autocheckpoint = 4000")  # each one waits for the disk
             self._inode = self._path.stat().st_ino
         except BaseException:
             connection.close()
@@ -143,7 +150,7 @@ class SqliteFile:
             return True
 
     def _close(self) -> None:
-        connection, self._connection = self._connection, None
+        connection, self._connection, self._data_version = self._connection, None, None
         if connection is not None:
             connection.close()
 

@@ -5,6 +5,7 @@ JSON carries what SQLite's own types cannot: integers of any size, and text with
 
 import json
 import sqlite3
+import sys
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, TypeVar
 
@@ -36,6 +37,7 @@ CREATE TABLE writers (key TEXT PRIMARY KEY, used REAL, record TEXT) WITHOUT ROWI
 CREATE INDEX writers_by_age ON writers (used)
 """
 
+_ROWS_REMEMBERED = 4096
 _encode = json.JSONEncoder(
     separators=(",", ":"),
     check_circular=False,
@@ -44,7 +46,7 @@ _encode = json.JSONEncoder(
 
 
 class _Table(Generic[Key, Value]):
-    """Reads a row at most once in a transaction, and writes it once, in `flush`."""
+    """Remembers rows until `reset`, and writes each changed one once, in `flush`."""
 
     def __init__(
         self,
@@ -91,6 +93,8 @@ class _Table(Generic[Key, Value]):
                 searched = [column(key, value) for column in self._columns.values()]
                 self._execute(self._upsert, (_encode(key), *searched, _encode(value)))
         self._changed.clear()
+        if len(self._seen) > _ROWS_REMEMBERED:
+            self._seen.clear()
 
     def reset(self) -> None:
         self._seen.clear()
@@ -164,7 +168,7 @@ class SqliteTables:
         return {run_id for run_id, _ in self.kills.select("WHERE record = ?", _encode(owner))}
 
     def recent_runs(self, limit: int) -> list[tuple[str, RunRecord]]:
-        return self.runs.select("ORDER BY updated DESC LIMIT ?", limit)
+        return self.runs.select("ORDER BY updated DESC LIMIT ?", min(limit, sys.maxsize))
 
     def keyed_accounts(self) -> Iterable[tuple[Account, Tally]]:
         return self._accounts("WHERE keyed = 1")

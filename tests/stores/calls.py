@@ -44,4 +44,4 @@ def books(store):
 
 
 def statuses(store):
-    return {run.id: run.status for run in store.runs(10_000)}
+    return {run.id: run.status for run in store.runs(10**30)}

@@ -102,7 +102,7 @@ async def test_a_step_takes_two_round_trips_and_keys_share_a_prefix(start_redis)
     assert await spend(governor, 1) == (200, ["exhausted"])
     pulses = (time.monotonic() - began) * 10 + 1
     assert server.scripts_run() - before <= 2 * 200 + 3 + pulses  # 3: open, refusal and close
-    assert all(key.startswith("governor:") for key in server.client.keys())
+    assert all(key.startswith("governor:") for key in server.client.scan_iter())
 
 
 async def test_waiting_runs_do_not_each_poll(start_redis):

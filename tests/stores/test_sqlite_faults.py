@@ -76,8 +76,8 @@ def test_a_read_only_file_is_named_as_such(url, start_worker, folder_mode):
         open_store(f"sqlite:///{path}").pulse()
         path.chmod(0o444)
         path.parent.chmod(folder_mode)
-        worker = start_worker(workers.run_unprivileged, f"sqlite:///{path}", url)
-        status, iterations, reason = worker.go().hear()
+        with start_worker(workers.run_unprivileged, f"sqlite:///{path}", url) as worker:
+            status, iterations, reason = worker.go().hear()
     assert (status, iterations) == ("failed", 0)
     assert "read-only" in reason
 
