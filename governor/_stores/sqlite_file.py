@@ -167,7 +167,7 @@ def _code(error: Any) -> int:
 # and so could lose writes even through a new connection. No connection may cross a fork.
 _files: "weakref.WeakSet[SqliteFile]" = weakref.WeakSet()
 _paused: list[SqliteFile] = []
-_forking = threading.Lock()
+_forking = threading.RLock()  # another fork hook may build a store while this one holds it
 
 
 def _before_fork() -> None:
