@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Iterator
@@ -63,9 +64,6 @@ class Progress(Protocol):
 class Limit(Condition):
     """A condition that acts before a step starts, and so has nothing to say after it."""
 
-    _interrupts = False
-    """Whether it also cancels work in flight."""
-
     def check(self, run: Run, step: Step) -> None:
         return None
 
@@ -124,6 +122,21 @@ def flattened(conditions: Iterable[Condition]) -> Iterator[Condition]:
         yield condition
         if isinstance(condition, Both):
             yield from flattened(condition.parts)
+
+
+def unshared(conditions: Iterable[Condition]) -> tuple[Condition, ...]:
+    """Copy any condition that is in several combinations, or its state would count steps twice."""
+    seen: set[int] = set()
+
+    def own(condition: Condition) -> Condition:
+        if isinstance(condition, Both):
+            parts = tuple(map(own, condition.parts))
+            return condition if parts == condition.parts else Both(*parts)
+        is_shared = id(condition) in seen
+        seen.add(id(condition))
+        return copy.copy(condition) if is_shared else condition
+
+    return tuple(map(own, conditions))
 
 
 def checked(condition: Condition, answer: object) -> Answer:

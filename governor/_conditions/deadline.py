@@ -9,8 +9,6 @@ from governor._values.stop import Stop
 class Deadline(Limit):
     """End the run after `seconds`. A single step that takes longer than `step` is a failure."""
 
-    _interrupts = True
-
     def __init__(self, seconds: float | None = None, *, step: float | None = None) -> None:
         if seconds is None and step is None:
             raise ValueError("Deadline needs seconds, step= or both, as in Deadline(600, step=60)")

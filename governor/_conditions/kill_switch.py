@@ -13,8 +13,6 @@ from governor._values.stop import Stop
 class KillSwitch(Limit):
     """Stops every run that uses it: from `trip()` until `reset()`, or while `path` exists."""
 
-    _interrupts = True
-
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if path is not None and not (isinstance(path, str | os.PathLike) and os.fspath(path)):
             raise ValueError(f"KillSwitch(path) must be the path of a file, not {path!r}")

@@ -1,7 +1,7 @@
 """From tokens to dollars, by the user's own prices or by genai-prices."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from governor._values.step import Usage
 
@@ -50,6 +50,17 @@ def _rates(model: str, given: object) -> list[float]:
     if not all(0 <= rate < math.inf for rate in rates):
         raise ValueError(f"the prices of {model!r} must be numbers, zero or more: {given!r}")
     return rates
+
+
+def price_of(usage: Usage, own: Iterable[Pricer | None]) -> float | None:
+    """By the first of the user's prices that knows the model, else by the list price."""
+    for price in (*filter(None, own), list_price):
+        try:
+            if (dollars := price(usage)) is not None:
+                return float(dollars) if 0 <= dollars < math.inf else None
+        except Exception:  # an unknown cost, which stops the run and says so
+            return None
+    return None
 
 
 def list_price(usage: Usage) -> float | None:

@@ -34,31 +34,30 @@ _GAP = r"[ \t]{0,40}"
 _START = r"(?: (?<![a-z0-9]) | (?<=\\[nrt]) )"
 
 _SECRET_NAME = re.compile(rf"{_NAME}\Z", re.I | re.X)
-_PATTERNS = [
-    re.compile(pattern, re.I | re.X)
-    for pattern in (
-        # Values under a telling name: JSON, YAML, env files, source code, headers, queries.
-        rf"""{_NAME} {_QUOTE}? \]? {_GAP}
+# Left to `re` to compile on first use, since most programs never ask a classifier.
+_PATTERNS = (
+    # Values under a telling name: JSON, YAML, env files, source code, headers, queries.
+    rf"""{_NAME} {_QUOTE}? \]? {_GAP}
             (?: :[ ]?\w{{1,20}}[ ]=(?!=) | := | => | =(?!=) | :(?!:) ) {_GAP} {_VALUE}""",
-        rf"""(?:{_PASSWORD}|cookie) (?: :[ ] | [ ]=[ ] ) {_NO_SECRET} ([^\s"'][^\n"']*)""",
-        rf"""{_NAME} {_QUOTE}? (?:[,\s]|\\n){{1,40}} {_QUOTE}? value {_QUOTE}? : {_GAP} {_VALUE}""",
-        rf"<[\w:-]{{0,40}}? {_NAME} > ([^<]+) (?=</)",
-        rf"(?:{_PASSWORD}|api[ _]key|token) [ ]is:?[ ] (?=\S{{0,40}}[\d\"'`]) {_VALUE}",
-        rf"(?: {_PASSWORD} | identified[ ]by ) [ ] {_QUOTED}",
-        r"login [ ] \S{1,80} \s{1,20} password [ ] (\S+)",
-        # Command lines.
-        rf"""(?: (?<![\w-])-[\w-]{{0,40}}? | (?-i:ENV)[ ]\w{{0,40}}? ) {_NAME}
+    rf"""(?:{_PASSWORD}|cookie) (?: :[ ] | [ ]=[ ] ) {_NO_SECRET} ([^\s"'][^\n"']*)""",
+    rf"""{_NAME} {_QUOTE}? (?:[,\s]|\\n){{1,40}} {_QUOTE}? value {_QUOTE}? : {_GAP} {_VALUE}""",
+    rf"<[\w:-]{{0,40}}? {_NAME} > ([^<]+) (?=</)",
+    rf"(?:{_PASSWORD}|api[ _]key|token) [ ]is:?[ ] (?=\S{{0,40}}[\d\"'`]) {_VALUE}",
+    rf"(?: {_PASSWORD} | identified[ ]by ) [ ] {_QUOTED}",
+    r"login [ ] \S{1,80} \s{1,20} password [ ] (\S+)",
+    # Command lines.
+    rf"""(?: (?<![\w-])-[\w-]{{0,40}}? | (?-i:ENV)[ ]\w{{0,40}}? ) {_NAME}
             (?: [ ]{{1,8}} | {_QUOTE},[ ]? ) (?!-) {_VALUE}""",
-        rf"""(?<!\S) (?:-u|--user) [ =] {_QUOTE}? [^\s:]{{1,80}} : {_WORD}""",
-        rf"(?:mysql\w{{0,8}}|sshpass|login) [ ] (?:.{{0,120}}?[ ])?? (?-i:-p) [ ]? {_VALUE}",
-        # Headers and URLs.
-        rf"{_START} bearer [ ]{{1,4}} (?![a-z]{{1,15}}(?![\w~+/=-]|\.\w)) ([\w.~+/=-]+)",
-        r""":// [^\s:/"']{0,128} : (?!\d{1,5}/) ([^\s/"]+ | [^\s"@]{1,128}) @""",
-        r":// ([\w-]{16,}) @",
-        r"[?&] (?:key|sig|[\w-]{0,20}signature) = ([\w%.~+/=-]+)",
-        r"(?: hooks\.slack\.com/services | discord(?:app)?\.com/api/webhooks ) / ([\w/-]+)",
-        # Keys that their issuers mark with a prefix, and JSON web tokens.
-        rf"""{_START} (?-i:(
+    rf"""(?<!\S) (?:-u|--user) [ =] {_QUOTE}? [^\s:]{{1,80}} : {_WORD}""",
+    rf"(?:mysql\w{{0,8}}|sshpass|login) [ ] (?:.{{0,120}}?[ ])?? (?-i:-p) [ ]? {_VALUE}",
+    # Headers and URLs.
+    rf"{_START} bearer [ ]{{1,4}} (?![a-z]{{1,15}}(?![\w~+/=-]|\.\w)) ([\w.~+/=-]+)",
+    r""":// [^\s:/"']{0,128} : (?!\d{1,5}/) ([^\s/"]+ | [^\s"@]{1,128}) @""",
+    r":// ([\w-]{16,}) @",
+    r"[?&] (?:key|sig|[\w-]{0,20}signature) = ([\w%.~+/=-]+)",
+    r"(?: hooks\.slack\.com/services | discord(?:app)?\.com/api/webhooks ) / ([\w/-]+)",
+    # Keys that their issuers mark with a prefix, and JSON web tokens.
+    rf"""{_START} (?-i:(
             (?: sk- | [sr]k_(?:live|test)_ | whsec_ | gh[pousr]_ | github_pat_ | glpat- | xapp-
               | xox[a-z]- | AIza | ya29\. | GOCSPX- | pypi-AgE | dop_v1_ | shpat_ | pplx- | gsk_
               | xai- | tvly- | lsv2_ | hvs\. | dckr_pat_ | AGE-SECRET-KEY-
@@ -66,8 +65,7 @@ _PATTERNS = [
             | (?:hf|npm|r8)_[A-Za-z0-9]{{20,}} | (?:AKIA|ASIA)[A-Z0-9]{{12,}}
             | (?:eyJ|SG\.)[\w-]{{10,}} (?:\.[\w-]+)*
         ))""",
-    )
-]
+)
 
 _KEY_FENCE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{0,5}")
 _UNTIL_BRACKET = re.compile(r"[^\[\]]*")
@@ -95,7 +93,7 @@ def find_secrets(text: str) -> list[Span]:
 
 def _matches(text: str) -> Iterator[Span]:
     for pattern in _PATTERNS:
-        for match in pattern.finditer(text):
+        for match in re.finditer(pattern, text, re.I | re.X):
             yield match.span(match.lastindex or 0)
 
 

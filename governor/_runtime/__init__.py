@@ -1,1 +1,5 @@
-"""The governor and its runs. Start with `state.py`, then `engine.py`."""
+"""The governor and its runs.
+
+`state.py` is the state machine, and the place to start. A run then goes through `opening`,
+`admitting`, `recording` (with `paying`, `judging` and `escalating`) and `closing`.
+"""

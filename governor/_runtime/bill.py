@@ -27,6 +27,8 @@ class Bill:
     estimate: Partial = (None, None)
     paid: Amount = NOTHING
     basis: list[Basis] = field(default_factory=lambda: [Basis.NOTHING_YET, Basis.NOTHING_YET])
+    has_children: bool = False
+    """A step that ran a child and names no cost of its own has none."""
     usage: Usage | None = None
     unpriced: set[int] = field(default_factory=set)
     """Units in which a step that worked gave no cost, with no `reserve=` to stand in."""
@@ -38,6 +40,8 @@ class Bill:
             reported = cost[unit]
             if reported is not None:
                 due[unit] = reported
+                self._note(unit, Basis.REPORTED)
+            elif self.has_children and not (expected[unit] or reserves[unit]):
                 self._note(unit, Basis.REPORTED)
             elif expected[unit] or self.basis[unit] is Basis.NOTHING_YET:
                 due[unit] = self._guess(unit, reserves[unit] or self.estimate[unit])
@@ -103,7 +107,8 @@ class Bill:
         return estimate or 0
 
     def _note(self, unit: int, basis: Basis) -> None:
-        self.basis[unit] = max(self.basis[unit], basis)
+        if basis > self.basis[unit]:
+            self.basis[unit] = basis
 
     def _pay(self, due: list[int]) -> Amount:
         amount = Amount(*due)

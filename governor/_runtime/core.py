@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import contextvars
 import itertools
-import math
 import os
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
-
-import anyio
 
 from governor._runtime import snapshot, stops
 from governor._runtime.link import link_to
 from governor._runtime.policy import Policy
 from governor._runtime.reporter import Reporter
 from governor._runtime.state import Admission, RunState
-from governor._runtime.waiting import Bell, Waiting, scheduler
+from governor._runtime.waiting import Waiting, caller
 from governor._runtime.wallet import Wallet
-from governor._runtime.watcher import watching
 from governor._values.money import dollars
 from governor._values.outcome import Outcome, Status
 from governor._values.stop import Stop
@@ -35,6 +31,9 @@ enclosing: contextvars.ContextVar[tuple[Admission, ...]] = contextvars.ContextVa
     "steps", default=()
 )
 """The steps that `run()` or a decorator has opened around the calling code."""
+last_admitted: contextvars.ContextVar[Admission | None] = contextvars.ContextVar(
+    "step", default=None
+)
 
 
 class Options(NamedTuple):
@@ -43,10 +42,7 @@ class Options(NamedTuple):
     session_id: str | None = None
     labels: Mapping[str, Any] | None = None
     keep_open: bool = False
-
-
-class Interrupted(Exception):
-    """Work in flight was cancelled, and the stop that did it is latched."""
+    is_decorated: bool = False
 
 
 class Core:
@@ -63,11 +59,16 @@ class Core:
         self.family: list[Core] = [self, *(self.parent.family if self.parent else ())]
         self.parent_id = self.parent.id if self.parent else None
         self.has_children = False
+        self.is_restored = False
+        """Whether the store gave us the run, so that our state may replace what it has."""
+        self.had_ended = False
+        """Whether an earlier process left it open after its stop."""
+        self.lingers = False
+        """Whether the context that began it could not be told of its end."""
         self.link = link_to(policy.store)
         self.state = RunState(policy.conditions)
         parents_wallet = self.parent.wallet if self.parent else None
         self.wallet: Wallet = Wallet(self.id, self.writer, self.link, parents_wallet)
-        self.suspicions: dict[str, int] = {}
         identity: dict[str, Any] = {"run_id": self.id, "session_id": options.session_id}
         identity |= {"dry_run": True} if policy.dry_run else {}
         self.reporter = Reporter(policy.log, self.state, self.wallet, identity)
@@ -94,12 +95,12 @@ class Core:
                     reason=stop.full_reason,
                     evidence=stop.evidence,
                     value=state.value,
-                    error=state.error,
+                    error=state.error if state.was_stopped else None,
                     iterations=state.iterations,
                     spent=dollars(spent),
                     elapsed=state.stopped_after,
                     nudges=state.nudges,
-                    escalations=state.escalations,
+                    escalations=state.escalations.calls,
                     steps=state.steps.read(),
                 )
                 self._outcome = version, outcome
@@ -113,6 +114,13 @@ class Core:
             if stop := limit._stop(self.state):
                 return stop
         return self._ancestor_stop()
+
+    def kill(self) -> Stop | None:
+        """As `interruption`, without deadlines: those are the next admission's to report."""
+        stop = (
+            self.interruption() if self.policy.switches or self.link.killed or self.parent else None
+        )
+        return stop if stop is not None and stop.status is Status.KILLED else None
 
     def obstruction(self) -> Stop | None:
         """Why no step may start, money aside."""
@@ -133,9 +141,8 @@ class Core:
         if self.parent is None:
             return None
         for ancestor in self.family[1:]:
-            stop = ancestor.state.stop
-            if stop is not None and stop.status is not Status.COMPLETE:
-                return stops.ancestor_stopped(ancestor.id, stop)
+            if (stop := ancestor.state.stop) and ancestor.state.was_stopped:
+                return replace(stops.ancestor_stopped(ancestor.id, stop), yields=False)
         stop = self.parent.interruption()
         return stop and stops.ancestor_stopped(self.parent.id, stop)
 
@@ -144,93 +151,59 @@ class Core:
         counts += [(r.limit - r.spent) // r.needed for r in self.wallet.rooms() if r.needed]
         return min((max(count, 0) for count in counts if count is not None), default=None)
 
-    def lineage(self, caller: object) -> tuple[str, ...]:
-        """The steps that cannot end while this caller waits: its own, and all of its ancestors'."""
-        if not self.state.in_flight and self.parent is None:
-            return ()
-        around = enclosing.get()
-        tickets = [
-            admission.ticket
-            for admission in list(self.state.in_flight.values())
-            if admission.caller in (caller, None) or admission in around
-        ]
-        for ancestor in self.family[1:]:
-            tickets += list(ancestor.state.in_flight)
-        return tuple(tickets)
+    def ancestor_behind(self, stop: Stop) -> Core | None:
+        """The ancestor whose stop or limit this is."""
+        run_id = stop.evidence.get("run_id")
+        return next((each for each in self.family[1:] if each.id == run_id), None)
 
-    @contextmanager
-    def interruptible(self) -> Iterator[Callable[[], None]]:
-        """Cancel the block on a deadline or a kill, and then raise `Interrupted`."""
-        deadlines = [
-            (deadline.seconds - core.state.elapsed, deadline, core)
-            for core in self.family
-            for deadline in core.policy.deadlines
-            if deadline.seconds is not None
-        ]
-        nearest = min(deadlines, key=lambda each: each[0], default=None)
-        scope = anyio.CancelScope(
-            deadline=anyio.current_time() + nearest[0] if nearest else math.inf
-        )
-        soon, found = scheduler(), list[Stop]()
+    def join_parent(self) -> None:
+        if self.parent is not None:
+            self.parent.has_children = True
+            self.parent.wallet.end_tab()
+            for admission in list(self.parent.state.in_flight.values()):
+                admission.bill.has_children |= encloses(admission, caller())
 
-        def check() -> None:
-            if not found and (stop := self.interruption()):
-                found.append(stop)
-                soon(scope.cancel)
-
-        try:
-            with watching(check), scope:
-                yield lambda: soon(scope.cancel)
-        finally:
-            if scope.cancel_called:
-                # A loop's timer may fire a hair before our own clock agrees.
-                passed = nearest[1]._passed(nearest[2].state) if nearest else None
-                self._interrupt(next(iter(found), None) or self.interruption() or passed, scope)
-        if scope.cancelled_caught:
-            raise Interrupted
-
-    def _interrupt(self, stop: Stop | None, scope: anyio.CancelScope) -> None:
+    def fail(self, stop: Stop, error: BaseException | None) -> None:
+        """The guard itself cannot work, so it fails closed. A dry run only says so."""
+        if self.policy.dry_run:
+            self.reporter.warn_once("guard_failed", stop.reason)
+            return
         with self.state.lock:
-            # Work that was done in the nick of time stays done.
-            if stop is not None and (scope.cancelled_caught or self.state.stop is None):
-                self.state.go_wrong(stop)
-            elif self.state.stop is not None:
-                self.state.stand()
-
-    async def wait_for(self, waiting: Waiting, work: Callable[[], Awaitable[T]]) -> T:
-        """Await the user's code, which a deadline or a kill may end with `Interrupted`."""
-
-        async def interruptibly() -> T:
-            with self.interruptible():
-                return await work()
-
-        return await waiting.run(interruptibly)
-
-    @contextmanager
-    def ringing_on_stop(self, bell: Bell) -> Iterator[None]:
-        def check() -> None:
-            if self.obstruction():
-                bell.ring()
-
-        with watching(check):
-            yield
+            if self.state.go_wrong(stop) is stop and error is not None:
+                self.state.error = error
 
     async def call(self, waiting: Waiting, blocking: Callable[[], T]) -> T:
         return await waiting.call(blocking) if self.wallet.is_durable else blocking()
 
     async def send(self, waiting: Waiting) -> None:
         """Deliver what is queued for the stores. An outage only delays it."""
+        if self.wallet.tab:
+            return
         if failure := await self.call(waiting, self.wallet.send):
             self.reporter.store_failed(failure)
 
     def snapshot(self) -> str:
         keep_open = self.options.keep_open
-        return snapshot.dump(self.state, self.wallet, self.suspicions, keep_open=keep_open)
+        return snapshot.dump(self.state, self.wallet, keep_open=keep_open)
 
 
 def open_run() -> Core | None:
-    """The innermost run around the calling code. A copied context may still name a closed one."""
+    """The innermost run around the calling code.
+
+    A task or thread that outlives a stopped run is still inside it, and so is refused its steps.
+    """
     core = current.get()
-    while core is not None and core.state.is_closed:
+    while (
+        core is not None and core.state.is_closed and (core.lingers or not core.state.was_stopped)
+    ):
         core = core.parent
     return core
+
+
+def encloses(admission: Admission, asker: object) -> bool:
+    """Whether the calling code is part of that step, which therefore cannot end before it."""
+    return (
+        admission.caller in (asker, None)
+        or admission is last_admitted.get()
+        or admission in enclosing.get()
+    )

@@ -5,8 +5,11 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import anyio.lowlevel
+
 from governor._runtime.boundary import Boundary
 from governor._runtime.core import Options
+from governor._runtime.interrupting import interruptible
 from governor._runtime.policy import Policy
 from governor._runtime.run import current_run
 from governor._runtime.stepping import Observe, take_step
@@ -22,7 +25,7 @@ def govern_loop(policy: Policy, function: Function) -> Function:
     def around(
         waiting: Waiting, work: Callable[[], Awaitable[Any]], args: Any, kwargs: Any
     ) -> Awaitable[Any]:
-        options = Options(task=_task_argument(function, args, kwargs))
+        options = Options(task=_task_argument(function, args, kwargs), is_decorated=True)
         return _run_loop(Boundary(policy, options, waiting), work)
 
     return _wrap(function, around, "@governor")
@@ -57,7 +60,13 @@ def _wrap(function: Function, around: _Around, decorator: str) -> Function:
                 )
             return value
 
-        return finish(around(BLOCKING, work, args, kwargs))
+        try:
+            return finish(around(BLOCKING, work, args, kwargs))
+        except RuntimeError as error:
+            # What Python makes of the function's own StopIteration, which had to leave `work`.
+            if isinstance(error.__cause__, StopIteration) and "coroutine" in str(error):
+                raise error.__cause__ from None
+            raise
 
     is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
     return async_form if is_async else blocking_form
@@ -74,23 +83,25 @@ def _task_argument(function: Function, args: Any, kwargs: Any) -> str:
 
 async def _run_loop(boundary: Boundary, work: Callable[[], Awaitable[Any]]) -> Any:
     core, value = boundary.core, None
+    if boundary.waiting is ASYNC:
+        await anyio.lowlevel.checkpoint()  # so that retrying a refused run can be cancelled
     await boundary.open()
     try:
         if stop := core.state.stop or core.interruption():
             core.state.latch(stop)
         elif boundary.waiting is ASYNC:
-            with core.interruptible() as core.cancel:
+            with interruptible(core) as core.cancel:
                 value = await work()
         else:
             value = await work()
     except BaseException as error:
-        if not await boundary.leave_block(error):
+        if not await boundary.leave(error):
             raise
         # An adapter's own kind of Stopped may carry the framework's partial work.
         stopped = Stopped.find(error) or Stopped(boundary.outcome())
         stopped.outcome = boundary.outcome()
     else:
-        await boundary.close(None, returned=True)
+        await boundary.leave(None)
         if boundary.outcome().status is Status.COMPLETE:
             return value
         stopped = Stopped(boundary.outcome())

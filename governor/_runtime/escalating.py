@@ -13,8 +13,10 @@ from governor._escalation.classifier import (
     thresholds_of,
 )
 from governor._escalation.transcript import render
+from governor._runtime.admitting import lineage
 from governor._runtime.bill import Basis, Bill
-from governor._runtime.core import Core, Interrupted
+from governor._runtime.core import Core
+from governor._runtime.interrupting import Interrupted, wait_for
 from governor._runtime.waiting import Waiting, caller
 from governor._values.errors import StoreError
 from governor._values.money import NOTHING, USD, Amount, exact
@@ -25,35 +27,35 @@ _TIMEOUT_SECONDS = 60
 _ASKS_PER_EVIDENCE = 2
 _FIRST_CALL_RESERVE = exact(0.001)
 
-# `core.suspicions` maps a hash of evidence to the times that it was sent, or to _CLEARED. These
-# two keys share it so that they are saved with the run.
-_CLEARED = -1
-_GIVEN_UP = "given_up"
-_LARGEST_COST = "largest_cost"
-
 
 async def escalate(
     core: Core, waiting: Waiting, step: Step, suspicions: list[Verdict]
 ) -> tuple[Verdict | None, list[Verdict]]:
     """The classifier's halt, if any, and the suspicions that it has cleared, now or before."""
-    seen, classifier = core.suspicions, core.policy.classifier
+    record, classifier = core.state.escalations, core.policy.classifier
     assert classifier is not None
     keyed = [(_key(suspicion, step), suspicion) for suspicion in suspicions]
-    fresh = {key: s for key, s in keyed if 0 <= seen.get(key, 0) < _ASKS_PER_EVIDENCE}
+    fresh = {
+        key: s
+        for key, s in keyed
+        if key not in record.cleared and record.times_sent.get(key, 0) < _ASKS_PER_EVIDENCE
+    }
     halt = None
-    if fresh and _GIVEN_UP not in seen:
+    if fresh and not record.has_given_up:
         suspicion = next(iter(fresh.values()))
         was_asked, answer = await _ask_within_budget(core, waiting, classifier, suspicion)
         action = answer and thresholds_of(classifier).action(answer)
         with core.state.lock:
             for key in fresh if was_asked else ():
-                asks = seen.get(key, 0) + 1 if answer else _ASKS_PER_EVIDENCE
-                seen[key] = _CLEARED if action == "continue" else asks
+                sent = record.times_sent.get(key, 0) + 1
+                record.times_sent[key] = sent if answer else _ASKS_PER_EVIDENCE
+                if action == "continue":
+                    record.cleared.append(key)
         if answer and action == "halt":
             reason = f"{suspicion.reason}, and the classifier puts looping at {answer.looping:.0%}"
             evidence = {**suspicion.evidence, **_probabilities(answer)}
             halt = Verdict("halt", "classifier", reason, evidence=evidence)
-    return halt, [suspicion for key, suspicion in keyed if seen.get(key) == _CLEARED]
+    return halt, [suspicion for key, suspicion in keyed if key in record.cleared]
 
 
 def _key(suspicion: Verdict, step: Step) -> str:
@@ -66,28 +68,28 @@ def _key(suspicion: Verdict, step: Step) -> str:
 async def _ask_within_budget(
     core: Core, waiting: Waiting, classifier: Classifier, suspicion: Verdict
 ) -> tuple[bool, Classification | None]:
-    state, wallet = core.state, core.wallet
-    if state.escalations >= core.policy.max_escalations or core.interruption():
+    state, wallet, record = core.state, core.wallet, core.state.escalations
+    if record.calls >= core.policy.max_escalations or core.interruption():
         return False, None
-    largest = core.suspicions.get(_LARGEST_COST)
+    largest = record.largest_cost
     ticket, bill, due, answer = core.ticket(), Bill(), NOTHING, None
-    size = (largest or _FIRST_CALL_RESERVE if wallet.is_limited[USD] else 0, 0)
-    reserve = partial(wallet.reserve, ticket, bill, size, core.lineage(caller()), is_step=False)
+    size = (largest or _FIRST_CALL_RESERVE if wallet.is_limited(USD) else 0, 0)
+    reserve = partial(wallet.reserve, ticket, bill, size, lineage(core, caller()), is_step=False)
     try:
         if await core.call(waiting, reserve):
             return False, None
         with state.lock:
-            if state.escalations >= core.policy.max_escalations:
+            if record.calls >= core.policy.max_escalations:
                 return False, None
-            state.escalations += 1
+            record.calls += 1
             transcript = render(core.options.task, state.steps.read())
         # Until it answers, assume that it is billed like the last call.
-        due, bill.basis[USD] = Amount(largest or 0), Basis.ESTIMATED
+        due, bill.basis[USD] = Amount(largest), Basis.ESTIMATED
         answer = await _ask(core, waiting, classifier, transcript, suspicion)
         if answer is not None:
             due = Amount(exact(answer.cost))
             bill.basis[USD] = Basis.ESTIMATED if answer.cost_estimated else Basis.REPORTED
-            core.suspicions[_LARGEST_COST] = max(largest or 0, due.usd)
+            record.largest_cost = max(largest, due.usd)
         return True, answer
     except StoreError:
         return False, None
@@ -115,12 +117,12 @@ async def _ask(
         reason=suspicion.reason,
     )
     try:
-        answer = await core.wait_for(waiting, classify)
+        answer = await wait_for(core, waiting, classify)
     except BaseException as error:
         is_ours = isinstance(error, ClassifierError)  # another's message may quote the transcript
         is_permanent = isinstance(error, ClassifierError) and error.permanent
         if is_permanent:
-            core.suspicions[_GIVEN_UP] = 1
+            core.state.escalations.has_given_up = True
         problem = str(error) if is_ours else type(error).__name__
         log("error" if is_permanent else "warning", action=None, cost=None, error=problem)
         if isinstance(error, Interrupted) or not isinstance(error, Exception):

@@ -166,7 +166,7 @@ class Governor:
         return await ASYNC.call(partial(self.runs_sync, limit))
 
     def runs_sync(self, limit: int = 100) -> list[RunInfo]:
-        return link_to(self._policy.store).store.runs(positive_count("limit", limit))
+        return link_to(self._policy.store).runs(positive_count("limit", limit))
 
     async def balances(self) -> list[Balance]:
         """What has been spent under each budget key in the store."""

@@ -13,8 +13,9 @@ from dataclasses import replace
 
 from governor._conditions.contract import Answer, Condition, checked
 from governor._runtime import paying, stops
-from governor._runtime.core import Core, Interrupted
+from governor._runtime.core import Core
 from governor._runtime.escalating import escalate
+from governor._runtime.interrupting import Interrupted, wait_for
 from governor._runtime.state import Admission
 from governor._runtime.waiting import Waiting
 from governor._values.outcome import Status
@@ -35,14 +36,14 @@ _NOT_DONE = {
     "not_run": Verdict(
         "nudge",
         "verify",
-        "the step said that it was done, but the check raised and was not run",
+        "the step said that it was done, but the check was not run",
         "You said that the task is done, but its check could not be run, so that is not "
         "confirmed. Make sure that the check can run, or say what blocks it.",
     ),
 }
 
 
-class Hearing:
+class Judgement:
     """Built under the run's lock, where it asks the conditions up to the first async one."""
 
     def __init__(self, core: Core, step: Step, admission: Admission) -> None:
@@ -84,7 +85,7 @@ class Hearing:
         self, waiting: Waiting, condition: Condition, later: Awaitable[Answer]
     ) -> None:
         try:
-            self._note(condition, await self._core.wait_for(waiting, lambda: later))
+            self._note(condition, await wait_for(self._core, waiting, lambda: later))
         except Interrupted:
             raise
         except Exception as error:
@@ -107,14 +108,20 @@ class Hearing:
 
     async def _weigh(self, waiting: Waiting) -> Verdict | Stop:
         core, step = self._core, self._step
+        bill = self._admission.bill
+        unknown = paying.unknown_cost(core, bill) if bill.unpriced else None
+        is_done = step.done and step.error is None and not step.blocked
         stop = stops.declared(step) or self._fault or stops.denied(step.error)
-        if stop and not (core.policy.dry_run and self._is_done()):
+        if unknown is not None:
+            core.reporter.warn_once("unknown_cost", unknown.reason)
+            stop = stop or (None if unknown.yields else unknown)
+        if stop and not (core.policy.dry_run and is_done):
             return stop
-        if self._is_done():
+        if is_done:
             self.check = await verify(core, waiting)
             if self.check in (None, "passed") or core.policy.dry_run:
                 return stops.DONE
-        if stop := self._halt():
+        if stop := core.kill() or self._admission.would_stop or unknown or self._first_halt():
             return stop
         if not self._verdicts and self.check is None:
             return CONTINUE
@@ -122,20 +129,11 @@ class Hearing:
             return halt
         return self._nudge()
 
-    def _is_done(self) -> bool:
-        return self._step.done and self._step.error is None and not self._step.blocked
-
-    def _halt(self) -> Stop | None:
-        core, bill = self._core, self._admission.bill
-        interruption = core.interruption()
-        # A deadline that has passed is the next admission's to report.
-        if interruption is not None and interruption.status is Status.KILLED:
-            return interruption
-        unknown = paying.unknown_cost(core, bill) if bill.unpriced else None
-        return self._admission.would_stop or unknown or self._first_halt()
-
     def _first_halt(self) -> Stop | None:
-        return next((_stop_from(v) for _, v in self._verdicts if v.action == "halt"), None)
+        for _, verdict in self._verdicts:
+            if verdict.action == "halt":
+                return _stop_from(verdict)
+        return None
 
     async def _resolve_suspicions(self, waiting: Waiting) -> Stop | None:
         suspicions = [verdict for _, verdict in self._verdicts if verdict.action == "suspect"]
@@ -159,11 +157,19 @@ class Hearing:
     def _end(self, decision: Verdict | Stop) -> Stop:
         assert isinstance(decision, Stop)
         core = self._core
-        # A dry run ends only on the step's own word, or from outside the policy.
-        binding = (stops.DONE, stops.declared(self._step), core.interruption())
-        if core.policy.dry_run and decision not in binding:
+        ancestor = core.ancestor_behind(decision)
+        if ancestor and stops.UNKNOWN_COST.items() <= decision.evidence.items():
+            ancestor.fail(decision, None)  # or it could start child after child, all uncounted
+        if core.policy.dry_run and not (ancestor or self._ends_a_dry_run(decision)):
             return decision
         return core.state.latch(decision)
+
+    def _ends_a_dry_run(self, stop: Stop) -> bool:
+        """A kill does. So does the step's own word, unless a decorated loop is there to hear it."""
+        own_word = (
+            () if self._core.options.is_decorated else (stops.DONE, stops.declared(self._step))
+        )
+        return stop in (stops.KILLED, *own_word)
 
 
 def _stop_from(halt: Verdict) -> Stop:
@@ -181,10 +187,17 @@ async def verify(core: Core, waiting: Waiting) -> str | None:
         answer = check(core.run)
         if inspect.isawaitable(answer):
             later = answer
-            answer = await core.wait_for(waiting, lambda: later)
+            answer = await wait_for(core, waiting, lambda: later)
+        # An exit code or a list of failures is true too. numpy's bool has this name as well.
+        if answer and type(answer).__name__ not in ("bool", "bool_"):
+            reason = f"verify must return a bool, not a {type(answer).__name__}"
+            core.reporter.event("check_not_run", "warning", reason=reason)
+            return "not_run"
         return "passed" if answer else "failed"
     except Interrupted:
         raise
     except Exception as error:
-        core.reporter.event("check_not_run", "warning", error=type(error).__name__)
+        core.reporter.event(
+            "check_not_run", "warning", reason=f"verify raised {type(error).__name__}"
+        )
         return "not_run"

@@ -4,33 +4,46 @@ import atexit
 import os
 import threading
 from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
 
+from governor._runtime.state import RunState
 from governor._runtime.waiting import Bell
 from governor._runtime.watcher import Ticker
-from governor._stores.contract import Delivery, Entry, Opened, Opening, Store
+from governor._stores.contract import Delivery, Entry, Opened, Opening, RunInfo, Store
 from governor._stores.urls import open_store
 from governor._values.errors import StoreError
 
 
 class Link:
-    def __init__(self, store: Store) -> None:
-        self.store = store
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self.reset()
+        self._store: Store | None = open_store(url)
+
+    def reset(self) -> None:
+        self._store = None
         self.killed: set[str] = set()
         self.owing: set[Outbox] = set()
-        self._open: set[object] = set()
+        self.open_runs: dict[RunState, Callable[[], None]] = {}
         self._queues: dict[Hashable, deque[Bell]] = {}
-        self._lock = threading.Lock()
-        self._ticker = Ticker(self._pulse, lambda: bool(self._open or self.owing))
+        self._lock, self._pulse_lock = threading.Lock(), threading.Lock()
+        self._ticker = Ticker(self._pulse, lambda: bool(self.open_runs or self.owing))
 
-    def attach(self, user: object) -> None:
-        """Keep the lease alive until `detach`."""
-        self._open.add(user)
+    @property
+    def store(self) -> Store:
+        if self._store is None:  # not built during the fork, while a store's own locks are held
+            with self._lock:
+                self._store = self._store or open_store(self._url)
+        return self._store
+
+    def attach(self, run: RunState, report: Callable[[], None]) -> None:
+        """Keep the lease alive until `detach`. `report` brings the store up to date on the run."""
+        self.open_runs[run] = report
         self._ticker.wake()
 
-    def detach(self, user: object) -> None:
-        self._open.discard(user)
+    def detach(self, run: RunState) -> None:
+        self.open_runs.pop(run, None)
 
     def owe(self, outbox: "Outbox") -> None:
         self.owing.add(outbox)
@@ -45,10 +58,19 @@ class Link:
         self.catch_up()  # this process may still owe the run's last close
         return self.store.open_run(opening)
 
+    def runs(self, limit: int) -> list[RunInfo]:
+        for report in self.open_runs.copy().values():
+            report()
+        return self.store.runs(limit)
+
     def kill(self, run_id: str) -> bool:
         known = self.store.kill(run_id)
-        self.killed = self.store.pulse()
+        self._learn_of_kills()
         return known
+
+    def _learn_of_kills(self) -> None:
+        with self._pulse_lock:  # or an older answer could replace a newer one
+            self.killed = self.store.pulse()
 
     @contextmanager
     def queue(self, need: Hashable, bell: Bell) -> Iterator[None]:
@@ -77,7 +99,7 @@ class Link:
     def _pulse(self) -> None:
         with suppress(StoreError):  # each run meets it at its next admission
             self.catch_up()
-            self.killed = self.store.pulse()
+            self._learn_of_kills()
         self.wake_waiters()
 
 
@@ -119,7 +141,7 @@ _links: dict[str, Link] = {}
 
 
 def link_to(url: str) -> Link:
-    return _links.get(url) or _links.setdefault(url, Link(open_store(url)))
+    return _links.get(url) or _links.setdefault(url, Link(url))
 
 
 @atexit.register
@@ -131,10 +153,11 @@ def _last_delivery() -> None:
 
 def _leave_stores_to_parent() -> None:
     """A forked child must not share connections or a lease, nor close what it inherited."""
-    _inherited.extend(_links.values())
-    _links.clear()
+    for link in _links.values():
+        _inherited.append(link._store)
+        link.reset()
 
 
-_inherited: list[Link] = []
+_inherited: list[object] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_leave_stores_to_parent)

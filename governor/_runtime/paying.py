@@ -30,8 +30,8 @@ async def charge(
             wallet.post(admission.ticket, bill, due, "empty" if final else "shrink", learn=final)
         else:
             wallet.post(None, bill, due)
-            if (stop := unknown_cost(core, bill)) and not core.policy.dry_run:
-                state.latch(stop)
+            if stop := unknown_cost(core, bill):
+                core.fail(stop, None)
     await core.send(waiting)
 
 
@@ -68,7 +68,7 @@ def unknown_cost(core: Core, bill: Bill) -> Stop | None:
     for unit in bill.unpriced:
         for bound in core.wallet.bounds:
             if bound.budget._limits[unit] and (bound.is_enforced or bound.run_id == core.id):
-                return stops.unknown_cost(bound, unit, bill.usage)
+                return stops.unknown_cost(bound, unit, bill.usage, core.id)
     return None
 
 

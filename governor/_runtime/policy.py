@@ -9,14 +9,16 @@ from collections.abc import Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING
 
 from governor._conditions.budget import Budget
-from governor._conditions.contract import Condition, Limit, flattened
+from governor._conditions.contract import Condition, Limit, flattened, unshared
 from governor._conditions.deadline import Deadline
+from governor._conditions.kill_switch import KillSwitch
 from governor._conditions.loop_detector import LoopDetector
 from governor._conditions.max_iterations import MaxIterations
 from governor._conditions.repeated_failure import RepeatedFailure
 from governor._escalation.classifier import Classifier, thresholds_of
 from governor._runtime.link import link_to
 from governor._runtime.log import Listener, Log, LogTarget
+from governor._stores.urls import canonical
 from governor._values.settings import positive_count, positive_number, takes
 
 if TYPE_CHECKING:
@@ -60,8 +62,9 @@ class Policy:
         limits = [c for c in self.conditions if isinstance(c, Limit)]
         self.budgets = [limit for limit in limits if isinstance(limit, Budget)]
         self.caps = [limit for limit in limits if not isinstance(limit, Budget)]
-        self.interrupters = [] if dry_run else [cap for cap in self.caps if cap._interrupts]
-        self.deadlines = [cap for cap in self.interrupters if isinstance(cap, Deadline)]
+        self.switches = [c for c in limits if isinstance(c, KillSwitch) and not dry_run]
+        self.deadlines = [c for c in limits if isinstance(c, Deadline) and not dry_run]
+        self.interrupters: list[Limit] = [*self.switches, *self.deadlines]
         self.step_seconds = min((d.step for d in self.deadlines if d.step), default=None)
         self.store = self._store_url(store)
 
@@ -71,6 +74,7 @@ class Policy:
             raise TypeError(
                 "store must be a URL, such as 'sqlite:///governor.db' or 'redis://host'"
             )
+        url = canonical(url)
         if not link_to(url).store.durable and any(budget.per for budget in self.budgets):
             warnings.warn(
                 "Budget(per=...) is on the memory store, so its spending is forgotten when this "
@@ -92,7 +96,7 @@ def _conditions(given: tuple[Condition, ...], defaults: bool) -> tuple[Condition
             hint = "pass each as its own argument, as in Governor(MaxIterations(50), Budget(2.00))"
         raise TypeError(f"{condition!r} is not a condition; {hint}")
     # One listed twice would count every step twice.
-    unique = tuple({id(condition): condition for condition in given}.values())
+    unique = unshared({id(condition): condition for condition in given}.values())
     if not defaults:
         return unique
     present = list(flattened(unique))

@@ -3,10 +3,9 @@
 from governor._runtime import paying, stops
 from governor._runtime.admitting import try_to_admit
 from governor._runtime.core import Core
-from governor._runtime.judging import CONTINUE, Hearing
+from governor._runtime.judging import CONTINUE, Judgement
 from governor._runtime.state import Admission
 from governor._runtime.waiting import Waiting, caller, is_cancellation
-from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Stop
 from governor._values.verdict import Verdict
@@ -21,9 +20,10 @@ async def record(core: Core, waiting: Waiting, step: Step, ticket: str | None) -
     with state.lock:
         admission = state.find(ticket, caller())
         if isinstance(step.error, BaseException) and is_cancellation(step.error):
-            if admission is not None:
-                cut_short(core, admission, step.model_copy(update={"error": None}))
-                core.wallet.send_later()
+            if admission is None:
+                state.begin(admission := Admission(core.ticket()))
+            cut_short(core, admission, step.model_copy(update={"error": None}))
+            core.wallet.send_later()
             return CONTINUE if state.stop is None else state.stop.verdict()
         if admission is not None:
             admission.is_taken = True
@@ -34,14 +34,15 @@ async def record(core: Core, waiting: Waiting, step: Step, ticket: str | None) -
     decision: Verdict | Stop = _CUT_SHORT
     with state.lock:  # one hold of the lock, so that conditions see this step's own number
         number = _count(core, admission, step, is_cut_short=False)
-        hearing = Hearing(core, step, admission)
+        state.take_result(step)
+        judgement = Judgement(core, step, admission)
     try:
-        decision = await hearing.decide(waiting)
+        decision = await judgement.decide(waiting)
     finally:
         with state.lock:
             state.release(admission)
             decision = _save(core) or decision
-        core.reporter.iteration(number, step, admission.bill, _as_logged(decision), hearing.check)
+        core.reporter.iteration(number, step, admission, _as_logged(decision), judgement.check)
         await core.send(waiting)
     if core.policy.dry_run and state.stop is None:
         return CONTINUE
@@ -57,27 +58,20 @@ def cut_short(core: Core, admission: Admission, step: Step) -> None:
         if state.find(admission.ticket, None) is None or admission.ticket in state.cut_short:
             return
         step = _stamped(step, state.elapsed)
-        kept = state.value, state.error, state.nudge
         number = _count(core, admission, step, is_cut_short=True)
-        state.value, state.error, state.nudge = kept
         state.release(admission)
-        stop = state.stop or core.interruption()
-    has_halted = stop is not None and stop.status is not Status.COMPLETE
-    core.reporter.iteration(
-        number, step, admission.bill, stop if stop and has_halted else _CUT_SHORT, None
-    )
+        stop = state.stop if state.was_stopped else core.interruption()
+    core.reporter.iteration(number, step, admission, stop or _CUT_SHORT, None)
 
 
 async def _admit_late(core: Core, waiting: Waiting, step: Step) -> Admission:
     """The step has already run, so it is counted even if it would have been refused."""
     state = core.state
     admission = Admission(core.ticket(), caller(), managed=True)
+    stop = None
     try:
-        stop = (
-            None
-            if state.is_closed
-            else await try_to_admit(core, waiting, admission, may_wait=False)
-        )
+        if not state.is_closed:
+            stop = await try_to_admit(core, waiting, admission, may_wait=False)
     except BaseException:
         state.begin(admission)
         cut_short(core, admission, step)
@@ -86,7 +80,7 @@ async def _admit_late(core: Core, waiting: Waiting, step: Step) -> Admission:
     with state.lock:
         if stop is not None:
             state.latch(stop)
-            state.stand()
+            state.make_final()
         if state.between_steps is not None:
             admission.bill.include(state.between_steps)
             state.between_steps = None
@@ -126,8 +120,8 @@ def _save(core: Core) -> Stop | None:
     try:
         core.wallet.outboxes[0].save(core.snapshot())
     except (TypeError, ValueError, RecursionError) as error:
-        stop = stops.unsaved(error)
-        return stop if core.policy.dry_run else core.state.go_wrong(stop)
+        core.fail(stops.unsaved(error), error)
+        return core.state.stop
     return None
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from governor._detection.fingerprints import failure_signature, step_fingerprint
 from governor._runtime import stops
-from governor._runtime.bill import Basis, Bill
+from governor._runtime.bill import Basis
 from governor._runtime.log import LOG_VERSION, Log
-from governor._runtime.state import RunState
+from governor._runtime.state import Admission, RunState
 from governor._runtime.wallet import Wallet
 from governor._values.clip import clip, clip_text, describe
 from governor._values.errors import StoreError
@@ -38,7 +38,12 @@ class Reporter:
         self.event("run_started", log_version=LOG_VERSION, **fields)
 
     def iteration(
-        self, number: int, step: Step, bill: Bill, decision: Verdict | Stop, check: str | None
+        self,
+        number: int,
+        step: Step,
+        admission: Admission,
+        decision: Verdict | Stop,
+        check: str | None,
     ) -> None:
         if not self._log.is_on:
             return
@@ -48,6 +53,7 @@ class Reporter:
                 "this step shows the loop detector nothing; give a Step with text or calls, or "
                 "pass observe=",
             )
+        bill = admission.bill
         cost = bill.total(USD)
         self.event(
             "iteration",
@@ -62,6 +68,7 @@ class Reporter:
             check=check,
             false_done=check == "failed",
             tools=[clip_text(call.name, 200) for call in step.calls[:_TOOLS_LOGGED]],
+            user_messages=admission.user_messages,
             fingerprint=step_fingerprint(step),
             failure=None if step.error is None else failure_signature(describe(step.error)),
             action=decision.action if isinstance(decision, Verdict) else "halt",
@@ -92,5 +99,5 @@ class Reporter:
             spent=dollars(self._wallet.spent.usd),
             elapsed=round(self._state.elapsed, 3),
             nudges=self._state.nudges,
-            escalations=self._state.escalations,
+            escalations=self._state.escalations.calls,
         )

@@ -5,30 +5,32 @@ import time
 from typing import Any
 
 from governor._runtime.bill import Basis, Bill
-from governor._runtime.state import Admission, RunState
+from governor._runtime.state import Admission, Escalations, RunState
 from governor._runtime.wallet import Wallet
 from governor._stores.contract import Account, Opened
 from governor._values.clip import clip
+from governor._values.errors import StoreError
 from governor._values.money import Amount
 from governor._values.outcome import Status
 from governor._values.stop import Stop
 
 
-def dump(state: RunState, wallet: Wallet, suspicions: dict[str, int], *, keep_open: bool) -> str:
+def dump(state: RunState, wallet: Wallet, *, keep_open: bool) -> str:
     """Raises `TypeError` or `ValueError` if a condition's state is not JSON."""
     saved: dict[str, Any] = {
         "conditions": state.condition_states,
-        "suspicions": suspicions,
-        "nudge": state.nudge,
         "nudges": state.nudges,
-        "escalations": state.escalations,
+        "escalations": vars(state.escalations),
+        "user_messages": state.user_messages,
         "largest": wallet.largest,
         "elapsed": state.elapsed,
     }
     if keep_open:
-        stop = state.stop
+        # An outage passes, and must not stop the run for good.
+        stop = None if isinstance(state.error, StoreError) else state.stop
         saved["left_open"] = {
             "at": time.time(),
+            "nudge": state.nudge,
             "stop": stop and [stop.status, stop.condition, stop.reason, clip(stop.evidence)],
             "admissions": {
                 ticket: [a.bill.accounts[0], a.bill.estimate, a.bill.paid, a.bill.basis]
@@ -39,7 +41,7 @@ def dump(state: RunState, wallet: Wallet, suspicions: dict[str, int], *, keep_op
     return json.dumps(saved, separators=(",", ":"))
 
 
-def restore(opened: Opened, state: RunState, wallet: Wallet, suspicions: dict[str, int]) -> bool:
+def restore(opened: Opened, state: RunState, wallet: Wallet) -> bool:
     """Take up a run where it was left, and say whether it had been left open."""
     state.iterations = opened.steps + len(opened.abandoned)
     wallet.spent = opened.spent
@@ -47,21 +49,22 @@ def restore(opened: Opened, state: RunState, wallet: Wallet, suspicions: dict[st
         return False
     saved = json.loads(opened.snapshot)
     state.condition_states.update(saved["conditions"])
-    suspicions.update(saved["suspicions"])
-    state.nudge, state.nudges = saved["nudge"], saved["nudges"]
-    state.escalations, wallet.largest = saved["escalations"], saved["largest"]
+    state.nudges, state.escalations = saved["nudges"], Escalations(**saved["escalations"])
+    wallet.largest = saved["largest"]
+    state.user_messages = saved["user_messages"]
     left_open = saved.get("left_open")
     away = max(time.time() - left_open["at"], 0) if left_open else 0
     state.advance_clock(saved["elapsed"] + away)
     if not left_open:
         return False
 
+    state.nudge = left_open["nudge"]
     if left_open["stop"]:
         status, *rest = left_open["stop"]
         state.latch(Stop(Status(status), *rest))
     for ticket, (accounts, estimate, paid, basis) in left_open["admissions"].items():
         bill = Bill([], (estimate[0], estimate[1]), Amount(*paid), list(map(Basis, basis)))
-        bill.accounts = [tuple(Account(*each) for each in accounts), *wallet.accounts()[1:]]
+        bill.accounts = [tuple(Account(*each) for each in accounts), *wallet.claims().accounts[1:]]
         has_lapsed = ticket in opened.abandoned
         if has_lapsed:  # the store counted it, and takes that back once it is recorded
             state.iterations -= 1

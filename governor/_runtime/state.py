@@ -43,10 +43,24 @@ class Admission:
     is_taken: bool = False
     """A `record()` has claimed it."""
     is_counted: bool = False
+    thread: int = field(default_factory=threading.get_ident)
     began: float | None = None
+    user_messages: int = 0
+    """How many messages a person had sent before this step."""
     would_stop: Stop | None = None
     """What a dry run let pass."""
     bill: Bill = field(default_factory=Bill)
+
+
+@dataclass
+class Escalations:
+    """What the classifier has been asked in this run. Evidence is known by its hash."""
+
+    calls: int = 0
+    times_sent: dict[str, int] = field(default_factory=dict)
+    cleared: list[str] = field(default_factory=list)
+    largest_cost: int = 0
+    has_given_up: bool = False
 
 
 class RunState:
@@ -67,9 +81,11 @@ class RunState:
         self.steps = RecentSteps()
         self.value: Any = None
         self.error: BaseException | str | None = None
+        self.failures_in_a_row = 0
         self.nudge: str | None = None
         self.nudges = 0
-        self.escalations = 0
+        self.escalations = Escalations()
+        self.user_messages = 0
         self.condition_states: dict[str, dict[str, Any]] = {}
         self._state_names: dict[int, tuple[str, Condition]] = {}
         self._refused: list[object] = []
@@ -92,6 +108,10 @@ class RunState:
     def started(self) -> int:
         return self.iterations + len(self.in_flight) - self._counted_in_flight
 
+    @property
+    def was_stopped(self) -> bool:
+        return self.stop is not None and self.stop.status is not Status.COMPLETE
+
     def latch(self, stop: Stop) -> Stop:
         """Stop the run unless it has stopped already, and give the stop that stands."""
         return self.stop or self.overrule(stop)
@@ -104,10 +124,10 @@ class RunState:
         """As `latch`, for something that happened after the run may have been done."""
         if self.stop is None or self.stop.status is Status.COMPLETE:
             return self.overrule(stop)
-        return self.stand()
+        return self.make_final()
 
-    def stand(self) -> Stop:
-        """Another step was asked for, so the stop no longer yields."""
+    def make_final(self) -> Stop:
+        """From now on the stop no longer yields."""
         assert self.stop is not None
         if self.stop.yields:
             self.stop = replace(self.stop, yields=False)
@@ -144,11 +164,19 @@ class RunState:
             self.iterations += 1
         self.in_flight[admission.ticket] = admission
         self._counted_in_flight += 1
-        self.nudge = None
-        self.error = step.error
-        if step.error is None or step.value is not None:
-            self.value = step.value
+        admission.user_messages = self.user_messages
+        self.user_messages += bool(step.user)
         self.steps.add(step)
+
+    def take_result(self, step: Step) -> None:
+        """What only a step that came to its own end can change."""
+        self.nudge = None
+        if step.error is None:
+            self.value, self.failures_in_a_row = step.value, 0
+        else:
+            self.error = step.error
+            self.value = self.value if step.value is None else step.value
+            self.failures_in_a_row += 1
 
     def release(self, admission: Admission) -> None:
         del self.in_flight[admission.ticket]

@@ -9,7 +9,9 @@ import anyio.lowlevel
 
 from governor._runtime.admitting import admit
 from governor._runtime.boundary import Boundary
-from governor._runtime.core import Core, Interrupted, enclosing
+from governor._runtime.closing import passed_up
+from governor._runtime.core import Core, enclosing
+from governor._runtime.interrupting import Interrupted, interruptible, ringing_on_stop, wait_for
 from governor._runtime.recording import cut_short, overrun, record
 from governor._runtime.waiting import ASYNC, Waiting
 from governor._values.errors import Stopped
@@ -44,6 +46,8 @@ async def take_step(
         finally:
             enclosing.reset(token)
     except BaseException as error:
+        if stop := passed_up(core, error):
+            core.fail(stop, None)
         is_own_stop = core.state.stop and (isinstance(error, Interrupted) or Stopped.find(error))
         if isinstance(error, Exception) and not is_own_stop:
             await record(core, waiting, Step(error=error), admission.ticket)
@@ -84,37 +88,37 @@ async def drive(boundary: Boundary, step: Callable[[Any], Any], observe: Observe
         value = step(core.handle)
         if not inspect.isawaitable(value):
             return value
-        return await value if waiting is ASYNC else await core.wait_for(waiting, lambda: value)
+        return await value if waiting is ASYNC else await wait_for(core, waiting, lambda: value)
 
     await boundary.open()
     try:
         if waiting is ASYNC:
-            with core.interruptible():
+            with interruptible(core):
                 await repeat(core, waiting, work, observe)
         else:
             await repeat(core, waiting, work, observe)
     except BaseException as error:
-        if not await boundary.leave_block(error):
+        if not await boundary.leave(error):
             raise
     else:
-        await boundary.close(None)
+        await boundary.leave(None)
     return boundary.outcome()
 
 
 async def repeat(
     core: Core, waiting: Waiting, work: Callable[[], Awaitable[object]], observe: Observe | None
 ) -> None:
-    state, failures = core.state, 0
+    state = core.state
     while state.stop is None:
         before = state.iterations
         try:
             await take_step(core, waiting, work, observe, is_whole_loop=True)
         except Exception:
-            if state.iterations == before:  # not the step's, which would have been recorded
+            if state.stop is None and state.iterations == before:  # neither a stop nor the step's
                 raise
-        failures = 0 if state.error is None else failures + 1
-        if failures and not core.obstruction():
-            await _back_off(core, waiting, _pause(core.policy.backoff, failures, state.error))
+        if state.failures_in_a_row and not core.obstruction():
+            pause = _pause(core.policy.backoff, state.failures_in_a_row, state.error)
+            await _back_off(core, waiting, pause)
 
 
 def _pause(first: float, failures: int, error: object) -> float:
@@ -127,5 +131,5 @@ def _pause(first: float, failures: int, error: object) -> float:
 async def _back_off(core: Core, waiting: Waiting, seconds: float) -> None:
     if seconds:
         bell = waiting.bell()
-        with core.ringing_on_stop(bell):
+        with ringing_on_stop(core, bell):
             await bell.wait(seconds)

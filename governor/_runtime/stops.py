@@ -1,9 +1,10 @@
 """The wording of every stop that the runtime itself makes."""
 
+from dataclasses import replace
 from typing import Any
 
+from governor._runtime.bounds import Bound, Room
 from governor._runtime.waiting import is_cancellation
-from governor._runtime.wallet import Bound, Room
 from governor._values.clip import clip_text, describe
 from governor._values.errors import PermanentError, StoreError, caused_by
 from governor._values.http_errors import http_status, missing
@@ -15,12 +16,13 @@ from governor._values.stop import Stop
 DONE = Stop(Status.COMPLETE, None, "the step was done")
 ENDED = Stop(Status.COMPLETE, None, "the loop ended by itself")
 KILLED = Stop(Status.KILLED, "kill", "the run was killed", {"by": "kill"})
+UNKNOWN_COST = {"cost": "unknown"}
 OPEN_ELSEWHERE = Stop(
     Status.FAILED, "store", "a run with this run_id is open elsewhere; end it or pass another id"
 )
 
 
-def unverified(check: str) -> Stop:
+def unverified(check: str | None) -> Stop:
     why = "did not pass" if check == "failed" else "could not be run"
     reason = f"the loop ended by itself, but the check of done {why}"
     return Stop(Status.FAILED, "verify", reason, {"check": check})
@@ -43,9 +45,7 @@ def guard_raised(title: str, error: BaseException) -> Stop:
 
 def ancestor_stopped(run_id: str, stop: Stop) -> Stop:
     reason = stop.reason if "run_id" in stop.evidence else f"run {run_id} stopped: {stop.reason}"
-    return Stop(
-        stop.status, stop.condition, reason, {"run_id": run_id, **stop.evidence}, stop.detail
-    )
+    return replace(stop, reason=reason, evidence={"run_id": run_id, **stop.evidence})
 
 
 def declared(step: Step) -> Stop | None:
@@ -107,7 +107,7 @@ def budget_spent(room: Room, run_id: str) -> Stop:
     return stop if bound.run_id == run_id else ancestor_stopped(bound.run_id, stop)
 
 
-def unknown_cost(bound: Bound, unit: int, usage: Usage | None) -> Stop:
+def unknown_cost(bound: Bound, unit: int, usage: Usage | None, run_id: str) -> Stop:
     if unit != USD:
         reason = "a step's tokens are unknown; give Step(usage=Usage(...))"
     elif usage is not None and usage.model and usage.input_tokens + usage.output_tokens:
@@ -120,4 +120,8 @@ def unknown_cost(bound: Bound, unit: int, usage: Usage | None) -> Stop:
             "a step's cost is unknown; give Step(cost=...), or Step(usage=...) with a model that "
             "has a price (see Budget(prices=...)), or Budget(reserve=...)"
         )
-    return Stop(Status.EXHAUSTED, bound.budget._title(), reason, {"cost": "unknown"}, yields=True)
+    # Were finishing to beat it, short runs could spend a shared budget's tokens unseen for ever.
+    is_shared = bound.key is not None or bound.run_id != run_id
+    yields = not (is_shared and usage is not None)
+    stop = Stop(Status.EXHAUSTED, bound.budget._title(), reason, UNKNOWN_COST, yields=yields)
+    return stop if bound.run_id == run_id else ancestor_stopped(bound.run_id, stop)

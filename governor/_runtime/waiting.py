@@ -1,16 +1,16 @@
 """The only difference between the async and the blocking forms: how to wait.
 
 The runtime is written once, as coroutines that wait through a `Waiting`. With `BLOCKING` they never
-suspend, so `finish` runs them without an event loop.
+suspend, so `finish` runs them without an event loop. asyncio is imported late, since a blocking
+program such as a hook would spend a sixth of its start-up on it.
 """
 
-import asyncio
 import contextvars
 import os
 import sys
 import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Protocol, TypeVar
 
@@ -54,14 +54,19 @@ class _AsyncWaiting:
         return _AsyncBell()
 
     async def call(self, blocking: Callable[[], T]) -> T:
+        from asyncio import CancelledError
+
         bell, cancellation = _AsyncBell(), None
-        future = _pool.submit(blocking)
+        try:
+            future = _pool.submit(blocking)
+        except RuntimeError:  # pools close once the main thread has returned
+            return blocking()
         future.add_done_callback(lambda _: bell.ring())
         with anyio.CancelScope(shield=True):
             while not future.done():
                 try:
                     await bell.wait()
-                except asyncio.CancelledError as error:  # Task.cancel() pierces the shield
+                except CancelledError as error:  # Task.cancel() pierces the shield
                     cancellation = error
         if cancellation is not None:
             raise cancellation
@@ -96,15 +101,23 @@ class _BlockingWaiting:
         return blocking()
 
     async def run(self, work: Callable[[], Awaitable[T]]) -> T:
+        import asyncio
+
         async def main() -> T:
             return await work()
 
+        def run_loop() -> None:
+            try:
+                result.set_result(asyncio.run(main()))
+            except BaseException as error:
+                result.set_exception(error)
+
         # A thread of its own, since this one may already be running a loop.
-        pool = ThreadPoolExecutor(1, "governor-await")
-        try:
-            return pool.submit(contextvars.copy_context().run, lambda: asyncio.run(main())).result()
-        finally:
-            pool.shutdown(wait=False)
+        result: Future[T] = Future()
+        threading.Thread(
+            target=contextvars.copy_context().run, args=[run_loop], daemon=True
+        ).start()
+        return result.result()
 
 
 class _BlockingBell:
@@ -138,6 +151,8 @@ def scheduler() -> Callable[[Callable[[], object]], None]:
 
     anyio's own `from_thread` blocks, and one busy loop must not hold up the watcher.
     """
+    import asyncio
+
     task = caller()
     soon: Callable[[Callable[[], object]], object]
     if isinstance(task, asyncio.Task):
@@ -155,8 +170,8 @@ def scheduler() -> Callable[[Callable[[], object]], None]:
 def caller() -> object:
     """The current task, or else the current thread."""
     try:
-        return asyncio.current_task() or threading.current_thread()
-    except RuntimeError:
+        return sys.modules["asyncio"].current_task() or threading.current_thread()
+    except (KeyError, AttributeError, RuntimeError):
         pass
     try:
         return sys.modules["trio"].lowlevel.current_task()

@@ -1,47 +1,24 @@
-"""One run's money: the budgets that bind it, and its holds and charges in their stores."""
+"""One run's money: its holds and charges in its store, and in those of its ancestors.
+
+A run on the memory store that shares no budget has nobody to race, so it starts with a *tab*: it
+checks its own limits and tells the store only the total. The tab ends for good as soon as the run
+has company, such as a child or a second step in flight.
+"""
 
 import itertools
-import math
 import threading
-import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from governor._conditions.budget import Budget
-from governor._conditions.prices import list_price
+from governor._conditions.prices import price_of
 from governor._runtime.bill import Basis, Bill
+from governor._runtime.bounds import Bound, Claims, Room, largest_reserves, lowest_limits
 from governor._runtime.link import Link, Outbox
-from governor._stores.contract import RUN, TOTAL, Account, Claim, Entry, Reply, Request
+from governor._stores.contract import RUN, Account, Claim, Entry, Reply, Request
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING, UNITS, USD, Amount, Partial, exact
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, Partial, exact
 from governor._values.step import Usage
-
-
-class Bound(NamedTuple):
-    """A budget as it applies to one run and its children."""
-
-    budget: Budget
-    key: str | None
-    run_id: str
-    link: Link
-    is_enforced: bool
-
-    def account(self, now: float) -> Account:
-        if self.key is None:
-            return Account(RUN, self.run_id)
-        return Account(self.budget._period(now) or TOTAL, self.key)
-
-
-class Room(NamedTuple):
-    """How one budget stands in one unit."""
-
-    bound: Bound
-    account: Account
-    unit: int
-    limit: int
-    spent: int
-    needed: int | None
-    """By one step, if known."""
 
 
 class Obstacle(NamedTuple):
@@ -58,6 +35,17 @@ class Obstacle(NamedTuple):
         return self.link, self.account, room and (room.unit, room.limit, room.needed)
 
 
+@dataclass(slots=True)
+class _Tab:
+    """What the store has not been told."""
+
+    told: Amount
+    steps: int = 0
+    learned: Amount = NOTHING
+    ticket: str | None = None
+    held: Partial = NOTHING
+
+
 class Wallet:
     def __init__(self, run_id: str, writer: str, link: Link, parent: "Wallet | None") -> None:
         self.run_id, self.link = run_id, link
@@ -65,124 +53,126 @@ class Wallet:
         self.spent = NOTHING
         self.largest: list[int | None] = [None, None]
         self.bounds: list[Bound] = list(parent.bounds) if parent else []
-        # An ancestor may keep its books in another store.
+        # An ancestor may use another store, or another URL for this one: hence a writer for each.
         self.outboxes = [
-            Outbox(each, writer, run_id if each is link else None)
-            for each in dict.fromkeys(wallet.link for wallet in self.family)
+            Outbox(each, writer, run_id) if each is link else Outbox(each, f"{writer}+{n}", None)
+            for n, each in enumerate(dict.fromkeys(wallet.link for wallet in self.family))
         ]
         self.is_durable = any(outbox.link.store.durable for outbox in self.outboxes)
-        self._lock: threading.Lock = parent._lock if parent else threading.Lock()
+        self.tab: _Tab | None = None
+        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
         self._sequence = itertools.count(1)
+        self._claims: Claims | None = None
+        self._limits = self._own_reserves = self.reserves = lowest_limits([])
         # When the last reservation was tried, each account's spending then, and this run's.
         self._seen: tuple[float, dict[tuple[Link, Account], Amount], Amount] = 0.0, {}, NOTHING
-        self._hour = -1
-        self.bind([])
 
-    def bind(self, own: list[Bound]) -> None:
-        self.bounds = own + self.bounds
-        enforced = [bound for bound in self.bounds if bound.is_enforced]
-        self.is_limited = [any(b.budget._limits[unit] for b in enforced) for unit in UNITS]
-        # An ancestor's reserve= describes its own steps, so here it is only a price of last resort.
-        self._own_reserves = _largest_reserves(own)
-        inherited = _largest_reserves(self.bounds)
-        self.reserves: Partial = (
-            self._own_reserves[0] or inherited[0],
-            self._own_reserves[1] or inherited[1],
-        )
-        self._hour = -1
+    def bind(self, own: list[Bound], *, may_keep_tab: bool) -> None:
+        self.bounds, self._claims = own + self.bounds, None
+        if self.bounds:
+            self._limits = lowest_limits(self.bounds)
+            # An ancestor's reserve= describes its own steps: here it is a price of last resort.
+            mine, anyones = largest_reserves(own), largest_reserves(self.bounds)
+            self._own_reserves = mine
+            self.reserves = mine[USD] or anyones[USD], mine[TOKENS] or anyones[TOKENS]
+        shares = len(self.family) > 1 or any(bound.key is not None for bound in own)
+        if may_keep_tab and not (shares or self.is_durable):
+            self.tab = _Tab(self.spent)
+            self._seen = 0.0, {(self.link, Account(RUN, self.run_id)): self.spent}, self.spent
+
+    def is_limited(self, unit: int) -> bool:
+        return self._limits[unit] is not None
 
     def price(self, cost: float | None, usage: Usage | None) -> Partial:
         tokens = None if usage is None else usage.input_tokens + usage.output_tokens
         # No tokens at all is how some servers say that they did not count.
         if cost is None and usage is not None and tokens:
-            cost = self._look_up(usage)
+            cost = price_of(usage, [bound.budget._price for bound in self.bounds])
         return None if cost is None else exact(cost), tokens
 
-    def _look_up(self, usage: Usage) -> float | None:
-        for pricer in (*(bound.budget._price for bound in self.bounds), list_price):
-            try:
-                price = pricer(usage) if pricer else None
-                if price is not None:
-                    return float(price) if 0 <= price < math.inf else None
-            except Exception:  # an unknown cost, which stops the run and says so
-                return None
-        return None
-
     def step_size(self) -> Partial:
-        usd, tokens = (
-            (self._own_reserves[unit] or self.largest[unit]) if self.is_limited[unit] else 0
-            for unit in UNITS
+        limits, reserves, largest = self._limits, self._own_reserves, self.largest
+        return (
+            (reserves[USD] or largest[USD]) if limits[USD] else 0,
+            (reserves[TOKENS] or largest[TOKENS]) if limits[TOKENS] else 0,
         )
-        return usd, tokens
+
+    def put_on_tab(self, ticket: str, bill: Bill) -> bool:
+        """Hold a step's size without the store, if there is a tab and the step fits."""
+        with self._lock:
+            tab, size = self.tab, self.step_size()
+            if tab is None or tab.ticket is not None:
+                return False
+            for unit in UNITS:
+                limit = self._limits[unit]
+                if limit is not None and self.spent[unit] + (size[unit] or 1) > limit:
+                    return False
+            tab.ticket, tab.held = ticket, size
+            bill.estimate = size
+            return True
+
+    def report_tab(self) -> None:
+        with self._lock:
+            if tab := self.tab:
+                cost, accounts = self.spent.minus(tab.told), self.claims().accounts[0]
+                entry = Entry(next(self._sequence), None, accounts, cost, "drop", tab.learned)
+                self.outboxes[0].entries.append(entry._replace(steps=tab.steps))
+                self.outboxes[0].send()
+                tab.told, tab.steps = self.spent, 0
+
+    def end_tab(self) -> None:
+        with self._lock:
+            self.report_tab()
+            tab, self.tab = self.tab, None
+            if tab and tab.ticket is not None:
+                unlimited = tuple(map(Claim, self.claims().accounts[0]))
+                self.link.store.reserve(Request(tab.ticket, self.run_id, unlimited, tab.held))
+
+    def claims(self) -> Claims:
+        if self._claims is None or not self._claims.is_current:
+            self._claims = Claims([(each.link, each.run_id) for each in self.family], self.bounds)
+        return self._claims
 
     def reserve(
-        self, ticket: str, bill: Bill, size: Partial, lineage: tuple[str, ...], *, is_step: bool
+        self, ticket: str, bill: Bill, size: Partial, lineage: tuple[str, ...], is_step: bool = True
     ) -> Obstacle | None:
         """Blocks. Hold `size` in every store, or in none and say what is in the way."""
-        now, all_claims, bill.accounts = self._current_claims()
+        if self.tab:
+            self.end_tab()
+        claims = self.claims()
+        bill.accounts = claims.accounts
         balances, spent, obstacle = {}, self.spent, None
-        for outbox, claims in zip(self.outboxes, all_claims, strict=True):
+        for outbox, asked in zip(self.outboxes, claims.by_store, strict=True):
             link = outbox.link
             if link.owing:
                 link.catch_up()
             if outbox.entries:
                 outbox.send()
             run_id = outbox.run_id if is_step else None
-            reply = link.store.reserve(Request(ticket, run_id, claims, size, lineage))
+            reply = link.store.reserve(Request(ticket, run_id, asked, size, lineage))
             bill.estimate = size = reply.size
-            for claim, amount in zip(claims, reply.spent, strict=True):
+            for claim, amount in zip(asked, reply.spent, strict=True):
                 balances[link, claim.account] = amount
             if reply.decision != "granted":
-                obstacle = self._obstacle(link, claims[reply.claim], reply, now)
+                obstacle = self._obstacle(link, asked[reply.claim], reply, claims.at)
                 break
-        self._seen = now, balances, spent
+        self._seen = claims.at, balances, spent
         if obstacle and obstacle.link is not self.link:
             self.post(ticket, bill, NOTHING)
             self.send()
         return obstacle
 
     def _obstacle(self, link: Link, claim: Claim, reply: Reply, now: float) -> Obstacle:
-        unit, limit = reply.unit, claim.limits[reply.unit]
-        rooms = (
-            Room(
-                bound, claim.account, unit, limit, reply.spent[reply.claim][unit], reply.size[unit]
-            )
-            for bound in self.bounds
-            if limit is not None
-            and (bound.link, bound.account(now)) == (link, claim.account)
-            and bound.budget._limits[unit] == limit
+        account, unit, limit = claim.account, reply.unit, claim.limits[reply.unit]
+        if reply.decision == "killed" or limit is None:
+            return Obstacle(reply.decision, link, account, None)
+        bound = next(
+            each
+            for each in self.bounds
+            if (each.link, each.account(now), each.budget._limits[unit]) == (link, account, limit)
         )
-        room = None if reply.decision == "killed" else next(rooms)
-        return Obstacle(reply.decision, link, claim.account, room)
-
-    def accounts(self) -> list[tuple[Account, ...]]:
-        """What a cost is charged to now, in each store."""
-        return self._current_claims()[2]
-
-    def _current_claims(self) -> tuple[float, list[tuple[Claim, ...]], list[tuple[Account, ...]]]:
-        now = time.time()
-        if now // 3600 != self._hour:
-            claims = [self._claims_in(outbox.link, now) for outbox in self.outboxes]
-            self._claims = now, claims, [tuple(c.account for c in each) for each in claims]
-            self._hour = int(now // 3600)
-        return self._claims
-
-    def _claims_in(self, link: Link, now: float) -> tuple[Claim, ...]:
-        """One claim for each account, however many budgets share it, so a cost counts once."""
-        limits: dict[Account, Partial] = {
-            Account(RUN, wallet.run_id): (None, None)
-            for wallet in self.family
-            if wallet.link is link
-        }
-        for bound in self.bounds:
-            if bound.link is link:
-                pairs = [limits.setdefault(bound.account(now), (None, None))]
-                pairs += [bound.budget._limits] if bound.is_enforced else []
-                usd, tokens = (
-                    min(filter(None, each), default=None) for each in zip(*pairs, strict=True)
-                )
-                limits[bound.account(now)] = usd, tokens
-        return tuple(itertools.starmap(Claim, limits.items()))
+        room = Room(bound, account, unit, limit, reply.spent[reply.claim][unit], reply.size[unit])
+        return Obstacle(reply.decision, link, account, room)
 
     def post(
         self,
@@ -195,13 +185,18 @@ class Wallet:
         steps: int = 0,
     ) -> None:
         """Count a cost here and now, and queue it for the stores."""
-        accounts = bill.accounts or self.accounts()
-        estimated = bill.basis[USD] >= Basis.ESTIMATED or cost.usd < 0
         with self._lock:
             learned = self._learn(bill) if learn else NOTHING
             for wallet in self.family:
                 wallet.spent = wallet.spent.plus(cost)
-            sequence = next(self._sequence)
+            if tab := self.tab:
+                tab.steps += steps
+                tab.learned = learned if any(learned) else tab.learned
+                if ticket == tab.ticket and hold != "shrink":
+                    tab.ticket, tab.held = (None if hold == "drop" else ticket), NOTHING
+                return
+            estimated = bill.basis[USD] >= Basis.ESTIMATED or cost.usd < 0
+            sequence, accounts = next(self._sequence), bill.accounts or self.claims().accounts
             for outbox, charged in zip(self.outboxes, accounts, strict=True):
                 outbox.entries.append(
                     Entry(sequence, ticket, charged, cost, hold, learned, estimated, steps)
@@ -240,11 +235,3 @@ class Wallet:
                 if limit is not None and balance is not None:
                     needed = self._own_reserves[unit] or self.largest[unit]
                     yield Room(bound, account, unit, limit, balance[unit] + since[unit], needed)
-
-
-def _largest_reserves(bounds: list[Bound]) -> Partial:
-    usd, tokens = (
-        max((bound.budget._reserves[unit] or 0 for bound in bounds), default=0) or None
-        for unit in UNITS
-    )
-    return usd, tokens

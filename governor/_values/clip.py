@@ -20,6 +20,8 @@ def describe(error: BaseException | str) -> str:
     """An error as bounded text, such as `ValueError: no such file`."""
     if isinstance(error, str):
         return clip_text(error)
+    if isinstance(error, BaseExceptionGroup):  # its own text is the same whatever went wrong
+        return clip_text("; ".join(dict.fromkeys(map(describe, error.exceptions[:_MAX_DEPTH]))))
     try:
         message = clip_text(str(error))
     except Exception:

@@ -61,7 +61,7 @@ def _sources(error: object) -> Iterator[object]:
             return
         yield error
         yield _attribute(error, "response")
-        error = error.__cause__
+        error = error.exceptions[0] if isinstance(error, BaseExceptionGroup) else error.__cause__
 
 
 def _attribute(source: object, name: str) -> object:

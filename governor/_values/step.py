@@ -12,7 +12,11 @@ _Count = Annotated[int, Field(ge=0, le=10**15)]
 class _Value(BaseModel):
     # A misspelt field would silently hide a cost, and a rejected input may be a prompt.
     model_config = ConfigDict(
-        frozen=True, extra="forbid", arbitrary_types_allowed=True, hide_input_in_errors=True
+        frozen=True,
+        extra="forbid",
+        arbitrary_types_allowed=True,
+        hide_input_in_errors=True,
+        defer_build=True,
     )
 
 

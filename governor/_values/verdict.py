@@ -28,6 +28,12 @@ class Verdict:
     status: Status | None = None
     """How a halt ends the run."""
 
+    def __post_init__(self) -> None:
+        if not isinstance(self.reason, str) or not isinstance(self.message, str | None):
+            raise TypeError("a verdict's reason and message must be text")
+        if not isinstance(self.evidence, dict | Mapping):
+            raise TypeError(f"evidence must be a dict, not a {type(self.evidence).__name__}")
+
     @classmethod
     def halt(
         cls, reason: str, *, evidence: Mapping[str, Any] | None = None, status: str = "halted"

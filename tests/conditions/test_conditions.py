@@ -134,3 +134,13 @@ def test_state_that_cannot_be_saved_fails_the_run(tmp_path):
 def test_wrap_up_warns_once_before_any_limit(limit):
     _, actions = play([limit, WrapUp(2)], [new_step(cost=0.1, at=100 * n) for n in range(1, 7)])
     assert actions == ["continue"] * 3 + ["nudge"] + ["continue"] * 2
+
+
+def test_a_condition_in_two_pairs_counts_each_step_once():
+    stall, always, never = Stall(6), stop_when(lambda *_: True), stop_when(lambda *_: False)
+    assert play([stall & never, stall & always], [Step(score=1)] * 9)[0].iterations == 7
+
+
+def test_a_reason_that_is_not_text_is_refused():
+    with pytest.raises(TypeError, match="must be text"):
+        Verdict.halt(KeyError())

@@ -1,9 +1,12 @@
 import asyncio
+import multiprocessing
+from contextlib import suppress
+from functools import partial
 
 import anyio
 import pytest
 
-from governor import Budget, Deadline, MaxIterations, Step, Stopped
+from governor import Budget, Deadline, KillSwitch, MaxIterations, Step, Stopped, Usage
 from tests.support import costing, hang, new_step, on_both_loops, quiet
 
 
@@ -103,3 +106,67 @@ def test_a_childs_stop_is_the_parents_only_if_its_limit_made_it():
 
     assert run_child(quiet(Budget(1)), quiet()) == "exhausted"
     assert run_child(quiet(), quiet(Budget(1))) == "failed"
+
+
+def test_a_step_that_only_runs_a_child_needs_no_cost():
+    def step(run):
+        quiet().run_sync(lambda _: Step(cost=0.25, done=True))
+        return Step(done=run.spent == 1)
+
+    outcome = quiet(Budget(1)).run_sync(step)
+    assert (outcome.status, outcome.iterations) == ("complete", 4)
+
+
+@pytest.mark.parametrize("status", ["exhausted", "killed"])
+def test_retrying_a_refused_child_cannot_go_on_for_ever(status):
+    switch, child = KillSwitch(), quiet()
+    sub_agent = child(child.step(lambda: Step(cost=0.5)))
+
+    @quiet(Budget(1), switch)
+    def agent():
+        if status == "killed":
+            switch.trip()
+        while True:
+            with suppress(Exception):
+                sub_agent()
+
+    with pytest.raises(Stopped, match=status):
+        agent()
+
+
+def test_a_child_that_the_budget_refuses_exhausts_the_step_that_it_leaves():
+    child = quiet()
+    sub_agent = child(child.step(lambda: Step(cost=0.3)))
+    assert quiet(Budget(1)).run_sync(lambda run: sub_agent() and Step()).status == "exhausted"
+
+
+def test_a_child_with_no_price_stops_the_owner_of_the_budget():
+    def step(run):
+        quiet().run_sync(lambda _: Step(usage=Usage(model="mine", input_tokens=9), done=True))
+
+    outcome = quiet(Budget(1)).run_sync(step)
+    assert (outcome.iterations, "no price" in outcome.reason) == (1, True)
+
+
+def test_two_spellings_of_one_file_are_one_store(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    child = quiet(Budget(1, key="k"), store="sqlite:///g.db")
+    parent = quiet(Budget(1, key="k"), store=f"sqlite:///{tmp_path}/g.db")
+    asyncio.run(parent.run(delegating(child, costing(0.25), [])))
+    assert [balance.spent for balance in parent.balances_sync()] == [1.0]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_is_charged(tmp_path):
+    url = f"sqlite:///{tmp_path}/g.db"
+
+    def step(run):
+        work = partial(quiet(store=url).run_sync, lambda _: Step(cost=0.25, done=True))
+        process = multiprocessing.get_context("fork").Process(target=work)
+        process.start()
+        process.join()
+        return Step(cost=0)
+
+    governor = quiet(Budget(1, key="k"), MaxIterations(8), store=url)
+    assert governor.run_sync(step).iterations == 4
+    assert [balance.spent for balance in governor.balances_sync()] == [1.0]

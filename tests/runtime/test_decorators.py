@@ -203,3 +203,38 @@ def test_what_would_run_ungoverned_is_refused():
         quiet()(generator)
     with pytest.raises(TypeError, match="async def"):
         quiet()(lambda: hang())()
+
+
+async def test_a_task_that_outlives_a_stopped_run_is_still_refused():
+    governor, tasks = quiet(MaxIterations(1)), []
+    turn = governor.step(new_step)
+
+    async def leftover():
+        turn()
+
+    @governor
+    async def agent():
+        tasks.append(asyncio.create_task(leftover()))
+        while True:
+            turn()
+
+    async with quiet().start() as outer:
+        with pytest.raises(Stopped):
+            await agent()
+        with pytest.raises(Stopped):
+            await tasks[0]
+        assert (current_run(), outer.iterations) == (outer, 0)
+
+
+def test_stop_iteration_arrives_unwrapped():
+    governor = quiet()
+    with governor.start_sync(), pytest.raises(StopIteration):
+        governor.step(next)(iter(()))
+
+
+@pytest.mark.parametrize("first", [Step(done=True), Step(blocked="a key")])
+def test_a_dry_run_leaves_a_loop_alone_even_with_a_broken_store(first, tmp_path):
+    (tmp_path / "g.db").write_text("not a database" * 99)
+    governor = quiet(dry_run=True, store=f"sqlite:///{tmp_path}/g.db")
+    turn = governor.step(lambda value: value)
+    assert governor(lambda: [turn(first), turn("more")])() == [first, "more"]

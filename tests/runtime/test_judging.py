@@ -89,7 +89,10 @@ async def broken(run):
     raise OSError
 
 
-@pytest.mark.parametrize(("verify", "check"), [(refuted, "failed"), (broken, "not_run")])
+@pytest.mark.parametrize(
+    ("verify", "check"),
+    [(refuted, "failed"), (broken, "not_run"), (lambda run: "3 tests failed", "not_run")],
+)
 async def test_an_unverified_done_is_never_complete(verify, check):
     events = Events()
     governor = quiet(MaxIterations(3), verify=verify, on_event=events)

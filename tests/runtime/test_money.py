@@ -1,6 +1,9 @@
 import asyncio
+import contextvars
 import time
+import uuid
 from fractions import Fraction
+from functools import partial
 
 import anyio
 import pytest
@@ -210,3 +213,70 @@ def test_a_partial_charge_is_only_a_floor(earlier, floor, spent, action):
         run.admit()
         run.charge(floor, partial=True)
         assert (run.record(new_step()).action, run.spent) == (action, spent)
+
+
+actions = st.tuples(
+    st.sampled_from(["admit", "charge", "record", "fail", "child"]), st.integers(1, 20)
+)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(actions, max_size=25), st.sampled_from([None, 0.1]))
+def test_a_run_that_keeps_a_tab_decides_as_the_store_would(plan, reserve):
+    def play(key):
+        governor, seen = quiet(Budget(1, reserve=reserve, key=key), defaults=False), []
+        with governor.start_sync() as run:
+            run.record(Step(cost=0))
+            for action, cents in plan:
+                step = Step(cost=cents / 100, done=action == "child")
+                {
+                    "admit": run.admit,
+                    "charge": partial(run.charge, step.cost),
+                    "record": partial(run.record, step),
+                    "fail": partial(run.record, Step(error="no")),
+                    "child": partial(quiet().run_sync, lambda _, step=step: step),
+                }[action]()
+                [stored] = [each for each in governor.runs_sync(30) if each.id == run.id]
+                seen.append((run.iterations, run.spent, stored.iterations, stored.spent))
+        return seen, run.outcome.status, run.spent
+
+    assert play(None) == play(uuid.uuid4().hex)
+
+
+async def test_short_runs_cannot_spend_a_shared_budget_at_an_unknown_price(name):
+    step, events = script(Step(usage=MILLION, done=True)), Events()
+    assert "no price for 'mine'" in (await quiet(Budget(1, key=name)).run(step)).reason
+    assert (await quiet(Budget(1), on_event=events).run(step)).status == "complete"
+    assert len(events.named("unknown_cost")) == 1
+
+
+async def test_a_blocking_step_does_not_wait_for_a_step_on_its_own_loop():
+    async def blocking():
+        run.sync.admit()
+        run.sync.record(new_step(cost=0.1))
+
+    async with quiet(Budget(1)).start() as run:
+        later = asyncio.create_task(blocking())
+        await run.admit()
+        await later
+        await run.record(new_step(cost=0.1))
+    assert run.spent == 0.2
+
+
+async def test_a_task_inside_an_admitted_step_does_not_wait_for_it():
+    governor = quiet(Budget(1))
+    async with governor.start() as run:
+        await run.admit()
+        await asyncio.gather(governor.step(costing(0.1))(run))
+        await run.record(Step(cost=0))
+    assert (run.outcome.status, run.spent) == ("complete", 0.1)
+
+
+def test_a_retry_that_never_records_does_not_block_other_runs(name):
+    governor = quiet(Budget(9, key=name))
+    with governor.start_sync() as run:
+        run.admit()
+        run.admit()
+        run.record(Step(cost=0.1))
+        other = contextvars.Context().run(governor.run_sync, lambda _: Step(cost=0.1, done=True))
+    assert other.status == "complete"

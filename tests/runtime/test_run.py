@@ -28,6 +28,7 @@ from tests.support import Events, HttpError, hang, new_step, on_both_loops, quie
         ([ExceptionGroup("tools", [PermanentError("gone")])], "failed", 1),
         ([Step(blocked="the staging password")], "blocked", 1),
         ([HttpError(401)], "blocked", 1),
+        ([ExceptionGroup("tools", [HttpError(401)])], "blocked", 1),
         ([HttpError(402)], "blocked", 1),
         ([Step(done=True, error="crashed on the way out")], "exhausted", 3),
     ],
@@ -162,3 +163,21 @@ async def test_a_thousand_runs_of_one_governor_do_not_mix():
     assert [(o.value, o.iterations, o.spent) for o in outcomes] == [
         (str(n), 3, 0.03) for n in range(1000)
     ]
+
+
+def test_a_stop_that_the_step_wraps_is_not_raised():
+    governor = quiet(MaxIterations(1))
+
+    def step(run):
+        try:
+            governor.step(new_step)()
+        except Exception as error:
+            raise RuntimeError("a framework's wrapper") from error
+
+    assert governor.run_sync(step).status == "exhausted"
+
+
+async def test_different_failures_in_groups_are_different():
+    groups = [ExceptionGroup("tools", [kind()]) for kind in (KeyError, OSError, EOFError)]
+    outcome = await quiet(RepeatedFailure(2)).run(script(*groups, Step(done=True)))
+    assert (outcome.status, outcome.error) == ("complete", None)

@@ -86,9 +86,12 @@ async def test_it_is_safe_in_a_generator():
                 await run.admit()
                 yield 1
 
+    async def first_item():
+        await anext(generator)
+
     generator = stream()
     async with anyio.create_task_group() as group:
-        group.start_soon(generator.__anext__)
+        group.start_soon(first_item)
     await generator.aclose()
     assert events.named("run_ended")[0]["status"] == "cancelled"
     assert current_run(required=False) is None
@@ -235,3 +238,17 @@ async def test_a_recorded_cancellation_is_charged_but_is_no_failure():
         await run.admit()
         await run.record(Step(error=asyncio.CancelledError()))
         assert (run.outcome, run.iterations, run.spent) == (None, 1, 0.1)
+
+
+def test_a_killed_block_that_ends_by_itself_is_not_complete():
+    governor = quiet()
+    with governor.start_sync() as run:
+        run.record(new_step())
+        governor.kill_sync(run.id)
+    assert run.outcome.status == "killed"
+
+
+def test_a_cancelled_step_keeps_its_cost_even_without_admit():
+    with quiet().start_sync() as run:
+        run.record(Step(cost=0.5, error=asyncio.CancelledError()))
+    assert (run.iterations, run.spent) == (1, 0.5)

@@ -1,0 +1,3 @@
+from tests.stores.conftest import redis_installed, start_redis
+
+__all__ = ["redis_installed", "start_redis"]

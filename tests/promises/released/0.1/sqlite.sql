@@ -1,0 +1,41 @@
+PRAGMA application_id = 1279750006;
+PRAGMA user_version = 1;
+PRAGMA journal_mode = wal;
+BEGIN TRANSACTION;
+CREATE TABLE accounts (key TEXT PRIMARY KEY, keyed INT, used REAL, record TEXT) WITHOUT ROWID;
+INSERT INTO "accounts" VALUES('["2026-12","team"]',1,1798761600.0,'{"spent":[260000000,70],"held":[50000000,0],"whole_holds":[0,0],"last":[50000000,70],"limits":[9000000000,null],"estimated_usd":50000000,"used":1798761600.0}');
+INSERT INTO "accounts" VALUES('["run","finished"]',0,1.79819182440126061443e+09,'{"spent":[50000000,70],"held":[0,0],"whole_holds":[0,0],"last":[50000000,70],"limits":[null,null],"estimated_usd":0,"used":1798191824.4012606}');
+INSERT INTO "accounts" VALUES('["run","killed"]',0,1.79819182454428744318e+09,'{"spent":[50000000,0],"held":[0,0],"whole_holds":[0,0],"last":[0,0],"limits":[null,null],"estimated_usd":50000000,"used":1798191824.5442874}');
+INSERT INTO "accounts" VALUES('["run","left-open"]',0,1.79819182455040621751e+09,'{"spent":[0,0],"held":[50000000,0],"whole_holds":[0,0],"last":[0,0],"limits":[null,null],"estimated_usd":0,"used":1798191824.5504062}');
+INSERT INTO "accounts" VALUES('["run","looping"]',0,1.79819182453630948062e+09,'{"spent":[160000000,0],"held":[0,0],"whole_holds":[0,0],"last":[50000000,0],"limits":[null,null],"estimated_usd":0,"used":1798191824.5363095}');
+INSERT INTO "accounts" VALUES('["total","team"]',1,Inf,'{"spent":[260000000,70],"held":[50000000,0],"whole_holds":[0,0],"last":[50000000,70],"limits":[1000000000,null],"estimated_usd":50000000,"used":Infinity}');
+CREATE TABLE holds (
+    key TEXT PRIMARY KEY, run TEXT, owner TEXT, stalled INT, abandoned REAL, record TEXT
+) WITHOUT ROWID;
+INSERT INTO "holds" VALUES('"d5e488e15bbba8654e0990ce-1"','"left-open"','"parked:left-open"',0,NULL,'{"owner":"parked:left-open","run_id":"left-open","accounts":[["run","left-open"],["total","team"],["2026-12","team"]],"size":[50000000,0],"stalled":false,"abandoned":null}');
+CREATE TABLE kills (key TEXT PRIMARY KEY, record TEXT) WITHOUT ROWID;
+INSERT INTO "kills" VALUES('"killed"','""');
+CREATE TABLE leases (key TEXT PRIMARY KEY, lapses REAL, record TEXT) WITHOUT ROWID;
+INSERT INTO "leases" VALUES('"b11dd594b1c643118dfb5b73c71d91bf"',1798191829.19719,'1798191829.19719');
+INSERT INTO "leases" VALUES('"parked:left-open"',1.79819242455040621754e+09,'1798192424.5504062');
+CREATE TABLE runs (key TEXT PRIMARY KEY, running_for TEXT, updated REAL, record TEXT);
+INSERT INTO "runs" VALUES('"finished"',NULL,1.79819182440126061443e+09,'{"writer":"0356b8cd7f038e1593abef68","owner":"","status":"complete","parent_id":null,"session_id":"s","steps":1,"updated":1798191824.4012606,"snapshot":"{\"conditions\":{\"Stall#0\":{\"count\":1},\"RepeatedFailure#0\":{},\"LoopDetector#0\":{\"at\":0.24006671299957816,\"evidence\":{\"swept\":1,\"met\":{\"c45d306afebe\":[1,1]},\"glimpsed\":{},\"lines\":\"\",\"levels\":{},\"new_reply\":1},\"ladder\":{},\"flagged\":false}},\"nudges\":0,\"escalations\":{\"calls\":0,\"times_sent\":{},\"cleared\":[],\"largest_cost\":0,\"has_given_up\":false},\"user_messages\":0,\"largest\":[50000000,70],\"elapsed\":0.24171664099958434}"}');
+INSERT INTO "runs" VALUES('"looping"',NULL,1.79819182453630948062e+09,'{"writer":"5e27a14d070157886052acc4","owner":"","status":"complete","parent_id":null,"session_id":null,"steps":3,"updated":1798191824.5363095,"snapshot":"{\"conditions\":{\"Stall#0\":{\"best\":1.0,\"best_step\":1,\"count\":2},\"RepeatedFailure#0\":{},\"LoopDetector#0\":{\"at\":0.009444858999813732,\"best_score\":1.0,\"evidence\":{\"swept\":1,\"met\":{\"97d161066df6\":[3,1,2,3]},\"glimpsed\":{\"20e1387612a2\":[3,1,2,3],\"91bd58c83335\":[3,1,2,3],\"6eeb5acc14d3\":[3,1,2,3]},\"lines\":\" c2b7b1cc\",\"levels\":{\"repeat\":2.6},\"new_call\":1,\"last_added\":3,\"repeating\":[\"20e1387612a2\"],\"warned_of\":[\"20e1387612a2\"]},\"ladder\":{\"last_repeat\":3,\"flagged\":true,\"warned\":true},\"flagged\":true}},\"nudges\":1,\"escalations\":{\"calls\":1,\"times_sent\":{\"26b14f60026d77dc\":1},\"cleared\":[],\"largest_cost\":10000000,\"has_given_up\":false},\"user_messages\":0,\"largest\":[50000000,null],\"elapsed\":0.1343516870001622}"}');
+INSERT INTO "runs" VALUES('"killed"',NULL,1.79819182454428744318e+09,'{"writer":"37cfb8252bf49dbe0fbb9e21","owner":"","status":"killed","parent_id":null,"session_id":null,"steps":1,"updated":1798191824.5442874,"snapshot":"{\"conditions\":{\"Stall#0\":{\"count\":1},\"RepeatedFailure#0\":{\"signature\":\"3dcd80f1b15f\",\"count\":1,\"first\":1},\"LoopDetector#0\":{\"at\":0.005676525000126276}},\"nudges\":0,\"escalations\":{\"calls\":0,\"times_sent\":{},\"cleared\":[],\"largest_cost\":0,\"has_given_up\":false},\"user_messages\":0,\"largest\":[null,null],\"elapsed\":0.007382367999525741}"}');
+INSERT INTO "runs" VALUES('"left-open"',NULL,1.79819182455040621751e+09,'{"writer":"d5e488e15bbba8654e0990ce","owner":"","status":"open","parent_id":null,"session_id":null,"steps":0,"updated":1798191824.5504062,"snapshot":"{\"conditions\":{},\"nudges\":0,\"escalations\":{\"calls\":0,\"times_sent\":{},\"cleared\":[],\"largest_cost\":0,\"has_given_up\":false},\"user_messages\":0,\"largest\":[null,null],\"elapsed\":0.005593158999545267,\"left_open\":{\"at\":1798191824.5502577,\"nudge\":null,\"stop\":null,\"admissions\":{\"d5e488e15bbba8654e0990ce-1\":[[[\"run\",\"left-open\"],[\"total\",\"team\"],[\"2026-12\",\"team\"]],[50000000,0],[0,0],[0,0]]}}}"}');
+CREATE TABLE writers (key TEXT PRIMARY KEY, used REAL, record TEXT) WITHOUT ROWID;
+INSERT INTO "writers" VALUES('"0356b8cd7f038e1593abef68"',1.79819182439605569842e+09,'[1,1798191824.3960557]');
+INSERT INTO "writers" VALUES('"37cfb8252bf49dbe0fbb9e21"',1.79819182454300332063e+09,'[1,1798191824.5430033]');
+INSERT INTO "writers" VALUES('"5e27a14d070157886052acc4"',1.79819182453538560862e+09,'[4,1798191824.5353856]');
+CREATE INDEX accounts_keyed ON accounts (keyed) WHERE keyed = 1;
+CREATE INDEX accounts_by_age ON accounts (used);
+CREATE INDEX holds_by_run ON holds (run);
+CREATE INDEX holds_stalled ON holds (stalled) WHERE stalled = 1;
+CREATE INDEX holds_by_age ON holds (abandoned) WHERE abandoned IS NOT NULL;
+CREATE INDEX runs_by_owner ON runs (running_for) WHERE running_for IS NOT NULL;
+CREATE INDEX runs_by_age ON runs (updated);
+CREATE INDEX kills_by_owner ON kills (record);
+CREATE INDEX leases_by_end ON leases (lapses);
+CREATE INDEX writers_by_age ON writers (used)
+;
+COMMIT;

@@ -1,0 +1,68 @@
+"""Writes what a release stores, for every later release to open. Files in `released/` never change.
+
+Run it once for each new format, with the name of a new folder:
+
+    uv run python -m tests.promises.stored 0.1
+"""
+
+import json
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+from governor import Budget, Governor, Stall, Step, ToolCall, Usage
+from tests.stores.redis_process import RedisProcess
+from tests.support import ScriptedClassifier
+
+RELEASED = Path(__file__).with_name("released")
+REPEAT = Step(calls=[ToolCall(name="run_tests", result="1 failed", error=True)], cost=0.05, score=1)
+
+_READ_KEY = {
+    "string": lambda client, key: client.get(key),
+    "hash": lambda client, key: client.hgetall(key),
+    "set": lambda client, key: sorted(client.smembers(key)),
+    "zset": lambda client, key: dict(client.zrange(key, 0, -1, withscores=True)),
+}
+
+
+def policy(store, **settings):
+    budgets = Budget(1.00, key="team", reserve=0.05), Budget(9.00, key="team", per="month")
+    return Governor(*budgets, Stall(20), store=store, **{"log": False, **settings})
+
+
+def play(store, log=False):
+    governor = policy(store, log=log, escalation=ScriptedClassifier("stuck", cost=0.01))
+    with governor.start_sync(run_id="finished", session_id="s") as run:
+        run.record(Step(text="Done.", cost=0.05, usage=Usage(input_tokens=70), done=True))
+    with governor.start_sync(run_id="looping") as run:
+        for _ in range(3):
+            run.record(REPEAT)
+    with governor.start_sync(run_id="killed") as run:
+        run.record(Step(error="timed out"))
+        governor.kill_sync("killed")
+    with governor.start_sync(run_id="left-open", keep_open=True) as run:
+        run.admit()
+
+
+def write(folder):
+    folder.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        play(f"sqlite:///{scratch}/store.db", folder / "log.jsonl")
+        with closing(sqlite3.connect(f"{scratch}/store.db")) as database:
+            marks = [
+                f"PRAGMA {name} = {database.execute(f'PRAGMA {name}').fetchone()[0]};"
+                for name in ("application_id", "user_version", "journal_mode")
+            ]
+            (folder / "sqlite.sql").write_text("\n".join([*marks, *database.iterdump(), ""]))
+        with RedisProcess(Path(scratch)) as server:
+            play(server.url)
+            client = server.client
+            keys = [(key, client.type(key)) for key in sorted(client.keys())]
+            dump = [[key, kind, _READ_KEY[kind](client, key)] for key, kind in keys]
+            (folder / "redis.jsonl").write_text("".join(json.dumps(row) + "\n" for row in dump))
+
+
+if __name__ == "__main__":
+    write(RELEASED / sys.argv[1])

@@ -1,0 +1,83 @@
+"""What an earlier release stored opens whole."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from governor import Step, load_policy, read_runs
+from governor._stores.records import LIFETIMES
+from governor._stores.redis import RedisStore
+from governor._stores.sqlite import SqliteStore
+from tests.promises.stored import RELEASED, REPEAT, policy
+
+pytestmark = pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda p: p.name)
+
+NOTHING_EXPIRES = LIFETIMES._replace(retention=1e9)
+WRITE_KEY = {
+    "string": lambda client, key, value: client.set(key, value),
+    "hash": lambda client, key, value: client.hset(key, mapping=value),
+    "set": lambda client, key, value: client.sadd(key, *value),
+    "zset": lambda client, key, value: client.zadd(key, value),
+}
+
+
+@pytest.fixture(params=["sqlite", "redis"])
+def governor(request, release, tmp_path, monkeypatch):
+    if request.param == "sqlite":
+        path = tmp_path / "store.db"
+        with closing(sqlite3.connect(path)) as database:
+            database.executescript((release / "sqlite.sql").read_text())
+        url, store = f"sqlite:///{path}", SqliteStore(str(path), NOTHING_EXPIRES)
+    else:
+        server = request.getfixturevalue("start_redis")()
+        for key, kind, value in map(json.loads, (release / "redis.jsonl").read_text().splitlines()):
+            WRITE_KEY[kind](server.client, key, value)
+        url, store = server.url, RedisStore(server.url, NOTHING_EXPIRES)
+    monkeypatch.setattr("governor._runtime.link._links", {})
+    monkeypatch.setattr("governor._runtime.link.open_store", lambda _: store)
+    return policy(url)
+
+
+def test_a_store(governor):
+    with governor.start_sync(run_id="left-open", keep_open=True) as run:
+        run.record(Step(cost=0.02))
+    runs = {run.id: (run.status, run.iterations, run.spent) for run in governor.runs_sync()}
+    assert runs == {
+        "finished": ("complete", 1, 0.05),
+        "looping": ("complete", 3, 0.16),
+        "killed": ("killed", 1, 0.05),
+        "left-open": ("open", 1, 0.02),
+    }
+    balances = [(b.spent, b.estimated, b.reserved, b.tokens) for b in governor.balances_sync()]
+    assert balances == [(0.28, 0.05, 0, 70)] * 2
+    assert governor.run_sync(lambda _: REPEAT, run_id="killed").status == "killed"
+
+    resumed = governor.run_sync(lambda _: REPEAT, run_id="looping")
+    afresh = governor.run_sync(lambda _: REPEAT)
+    assert (resumed.status, resumed.escalations) == ("halted", 1)
+    assert resumed.iterations == afresh.iterations  # so its loop evidence was kept
+
+
+def test_a_log(release):
+    runs = read_runs(release / "log.jsonl")
+    assert [(run.id, run.ended, [step.cost for step in run.steps]) for run in runs] == [
+        ("finished", "complete", [0.05]),
+        ("looping", "complete", [0.05] * 3),
+        ("killed", "killed", [0.05]),
+        ("left-open", None, []),
+    ]
+
+
+def test_a_policy_file(release, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    governor = load_policy(release / "policy.toml")
+    assert sorted(type(condition).__name__ for condition in governor.conditions) == [
+        *("Budget", "Deadline", "KillSwitch", "LoopDetector", "MaxIterations"),
+        *("RepeatedFailure", "Stall", "WrapUp"),
+    ]
+    step = Step(usage={"model": "my-model", "input_tokens": 100_000})
+    outcome = governor.run_sync(lambda _: step)
+    assert (outcome.status, outcome.iterations, outcome.spent) == ("exhausted", 4, 1.2)
+    assert {"governor.db", "governor.jsonl"} <= {path.name for path in tmp_path.iterdir()}
