@@ -55,7 +55,8 @@ def write(folder):
                 f"PRAGMA {name} = {database.execute(f'PRAGMA {name}').fetchone()[0]};"
                 for name in ("application_id", "user_version", "journal_mode")
             ]
-            (folder / "sqlite.sql").write_text("\n".join([*marks, *database.iterdump(), ""]))
+            script = "\n".join([*marks, *database.iterdump(), ""])
+            (folder / "sqlite.sql").write_text(script.replace(",Inf,", ",9e999,"))  # SQL has no Inf
         with RedisProcess(Path(scratch)) as server:
             play(server.url)
             client = server.client

@@ -37,7 +37,7 @@ def _of_class(title, cls):
     ours = [base for base in cls.__mro__ if base.__module__.startswith("governor")]
     if issubclass(cls, enum.Enum):
         yield from (f"{title}.{each.name} = {each.value!r}" for each in cls)
-    elif issubclass(cls, pydantic.BaseModel):
+    if issubclass(cls, pydantic.BaseModel):
         yield f"{title}(*, {', '.join(cls.model_fields)})"
         return
     # An adapter's inherited fields and its hooks are its framework's interface, not ours.
