@@ -14,8 +14,11 @@ _LINES_AT_EACH_END = 40
 _MEASUREMENTS = re.compile(
     r"""[0-9](?:
         (?:\d{3}[-/]\d\d[-/]\d\d[t\ ]\d)?\d?:\d\d:\d\d(?:[.,]\d{1,9})?  # a time, perhaps dated
-      | (?<![\w.]\d)\d{0,8}(?:[hm]\ ?\d{1,2}){0,2}(?:\.\d{1,20})?
-        \ ?(?:[mnuµ]?s|(?:milli)?sec(?:ond)?s?)\b                       # a duration
+      | (?<![\w.]\d)(?<!\beta\ \d)(?<!\beta:\ \d)(?<!remaining:\ \d)    # not a countdown, but
+        \d{0,8}(?:[hm]\ ?\d{1,2}){0,2}(?:\.\d{1,20})?
+        \ ?(?:[mnuµ]?s|(?:milli)?sec(?:ond)?s?)\b(?!\ left|\ remaining) # a duration
+      | (?:(?<=\bts":\ 1)|(?<=\bts":1)|(?<=\bts=1))\d{9,18}             # a short-named timestamp
+      | (?<=[a-z]\[\d)\d{2,6}(?=\]:\ )                                  # a process id in a syslog
       | (?<=\b1)\d{9}\.\d{1,9}                                          # seconds since 1970
       | (?<=\b0)x(?:[57][0-9a-f]{11}|0000[0-9a-f]{12}|1[0-9a-f]{8})\b   # an address
     )""",
@@ -42,6 +45,9 @@ _AFTER_A_LABEL = {
 }
 _LABELLED = [(label, re.compile(label + rest)) for label, rest in _AFTER_A_LABEL.items()]
 
+# A failure is no nearer to passing for its seed, or for the number of the attempt.
+_RETRY_COUNTS = re.compile(rf"\b(seed|attempt|retry){_A_NUMBER}")
+
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _ANY_ID = re.compile(rf"{_UUID}|\b[0-9a-f]{{16,64}}\b")
 # The id of a row or of something just made is progress; an id on its own is a request's.
@@ -64,7 +70,7 @@ def _masked(text: str, failure: bool) -> str:
         if label in text:
             text = pattern.sub(label, text)
     if failure:
-        text = _ANY_ID.sub("#", text)
+        text = _RETRY_COUNTS.sub(r"\1", _ANY_ID.sub("#", text))
     elif text.count("-") >= 4 and not _MADE.search(text):
         text = _KEPT_OR_BARE_ID.sub(r"\1", text)
     return text.strip()

@@ -14,7 +14,10 @@ _LONGEST_BARE_SLEEP = 80  # characters
 _SLEEP = re.compile(
     r'(?:sleep|(?<!a)wait|pause)(?:[ (]|[^\d\n]{0,24}": "?)(\d{1,6}(?:\.\d{1,6})?)(m\b)?'
 )
-_NOT_READY = r"\b(?:pending|queued|in.progress|not (?:yet|ready|finished|done))\b"
+_NOT_READY = (
+    r"\b(?:pending|queued|in.progress|not (?:yet|ready|finished|done)"
+    r"|(?:still|process) running|(?:done|ready|finished|completed?)\W{1,3}false)\b"
+)
 _UNDER_WAY = re.compile(
     rf"{_NOT_READY}|\b(?:waiting|no new|nothing new)\b|(?<!10)\d ?%(?!\])"
     r"|\b(?:runn|process|start|build|deploy|provision|creat|load|work)ing\b(?! [a-z0-9])"

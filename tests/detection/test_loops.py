@@ -72,6 +72,11 @@ LOOPS = {
         rounds(9, lambda n: step("sync", {"rows": 0, "duration_ms": n, "timestamp": 1e9 + n})),
         5,
     ),
+    "a short-named timestamp": (rounds(9, lambda n: step("sync", {"ts": 1790000000 + n})), 5),
+    "a failure with a seed, an attempt and a syslog's process id": (
+        rounds(9, lambda n: shell("go", f"app[7{n}1]: attempt {n} failed, seed={n}9", error=True)),
+        5,
+    ),
     "noise in the middle of a long result": (rounds(9, long_log), 6),
     "noise at the ends of a huge result": (
         rounds(9, lambda n: shell("make", f"{10**n}ms\n" + "a line\n" * 50_000 + f"{10**n}ms")),
