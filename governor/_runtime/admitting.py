@@ -7,7 +7,8 @@ from typing import NoReturn
 from governor._conditions.contract import flattened
 from governor._conditions.loop_detector import LoopDetector
 from governor._runtime import stops
-from governor._runtime.core import Core, encloses, enclosing, last_admitted
+from governor._runtime.context import encloses, enclosing, last_admitted
+from governor._runtime.core import Core
 from governor._runtime.interrupting import ringing_on_stop
 from governor._runtime.state import Admission
 from governor._runtime.waiting import ASYNC, Waiting, caller

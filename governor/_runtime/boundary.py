@@ -4,7 +4,8 @@ from functools import partial
 from types import TracebackType
 
 from governor._runtime import closing
-from governor._runtime.core import Core, Options, current
+from governor._runtime.context import current
+from governor._runtime.core import Core, Options
 from governor._runtime.opening import take_up
 from governor._runtime.policy import Policy
 from governor._runtime.run import Run, SyncRun

@@ -77,6 +77,7 @@ async def put_away(core: Core, waiting: Waiting, error: BaseException | None) ->
     state, wallet = core.state, core.wallet
     with state.lock:
         state.is_closed = True
+        state.stop_clock(state.elapsed)
         _account_for_steps_in_flight(core, error and foreign_part(core, error))
         wallet.end_tab()
         stop = state.stop

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextvars
 import itertools
 import os
 from collections.abc import Callable, Mapping
@@ -11,10 +10,11 @@ from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from governor._runtime import snapshot, stops
+from governor._runtime.context import encloses, open_run
 from governor._runtime.link import link_to
 from governor._runtime.policy import Policy
 from governor._runtime.reporter import Reporter
-from governor._runtime.state import Admission, RunState
+from governor._runtime.state import RunState
 from governor._runtime.waiting import Waiting, caller
 from governor._runtime.wallet import Wallet
 from governor._values.money import dollars
@@ -25,15 +25,6 @@ if TYPE_CHECKING:
     from governor._runtime.run import Run, SyncRun
 
 T = TypeVar("T")
-
-current: contextvars.ContextVar[Core | None] = contextvars.ContextVar("run", default=None)
-enclosing: contextvars.ContextVar[tuple[Admission, ...]] = contextvars.ContextVar(
-    "steps", default=()
-)
-"""The steps that `run()` or a decorator has opened around the calling code."""
-last_admitted: contextvars.ContextVar[Admission | None] = contextvars.ContextVar(
-    "step", default=None
-)
 
 
 class Options(NamedTuple):
@@ -185,25 +176,3 @@ class Core:
     def snapshot(self) -> str:
         keep_open = self.options.keep_open
         return snapshot.dump(self.state, self.wallet, keep_open=keep_open)
-
-
-def open_run() -> Core | None:
-    """The innermost run around the calling code.
-
-    A task or thread that outlives a stopped run is still inside it, and so is refused its steps.
-    """
-    core = current.get()
-    while (
-        core is not None and core.state.is_closed and (core.lingers or not core.state.was_stopped)
-    ):
-        core = core.parent
-    return core
-
-
-def encloses(admission: Admission, asker: object) -> bool:
-    """Whether the calling code is part of that step, which therefore cannot end before it."""
-    return (
-        admission.caller in (asker, None)
-        or admission is last_admitted.get()
-        or admission in enclosing.get()
-    )

@@ -63,8 +63,10 @@ class Judgement:
         except Interrupted:
             decision = CONTINUE
         with state.lock:
-            if state.stop is not None or isinstance(decision, Stop):
-                return state.stop or self._end(decision)
+            if state.stop is not None:
+                return state.stop
+            if isinstance(decision, Stop):
+                return self._end(decision)
             if decision.action == "nudge" and not core.policy.dry_run:
                 state.nudge = decision.message
                 state.nudges += 1
@@ -154,8 +156,7 @@ class Judgement:
         message = "\n\n".join(dict.fromkeys(nudge.message or nudge.reason for nudge in nudges))
         return replace(nudges[0], action="nudge", message=message)
 
-    def _end(self, decision: Verdict | Stop) -> Stop:
-        assert isinstance(decision, Stop)
+    def _end(self, decision: Stop) -> Stop:
         core = self._core
         ancestor = core.ancestor_behind(decision)
         if ancestor and stops.UNKNOWN_COST.items() <= decision.evidence.items():

@@ -2,7 +2,8 @@
 
 from governor._runtime import stops
 from governor._runtime.bill import Bill
-from governor._runtime.core import Core, enclosing
+from governor._runtime.context import enclosing
+from governor._runtime.core import Core
 from governor._runtime.state import Admission
 from governor._runtime.waiting import Waiting, caller
 from governor._values.step import Step, Usage

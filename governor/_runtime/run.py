@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 
 from governor._conditions.contract import Condition
 from governor._runtime import admitting, paying, recording
-from governor._runtime.core import Core, current, open_run
+from governor._runtime.context import current, open_run
+from governor._runtime.core import Core
 from governor._runtime.waiting import ASYNC, BLOCKING, finish
 from governor._values.money import dollars
 from governor._values.outcome import Outcome, Status

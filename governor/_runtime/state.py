@@ -100,9 +100,9 @@ class RunState:
         """A resumed or replayed run is older than this process has seen."""
         self._origin = min(self._origin, self._clock() - elapsed)
 
-    def stop_clock(self) -> None:
-        """For a replay: from now on, time passes only as the steps say."""
-        self._clock, self._origin = lambda: 0.0, 0.0
+    def stop_clock(self, at: float = 0.0) -> None:
+        """From now on time passes only as steps say, as in a replay or once the run has closed."""
+        self._clock, self._origin = lambda: at, 0.0
 
     @property
     def started(self) -> int:

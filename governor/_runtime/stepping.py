@@ -10,7 +10,8 @@ import anyio.lowlevel
 from governor._runtime.admitting import admit
 from governor._runtime.boundary import Boundary
 from governor._runtime.closing import passed_up
-from governor._runtime.core import Core, enclosing
+from governor._runtime.context import enclosing
+from governor._runtime.core import Core
 from governor._runtime.interrupting import Interrupted, interruptible, ringing_on_stop, wait_for
 from governor._runtime.recording import cut_short, overrun, record
 from governor._runtime.waiting import ASYNC, Waiting
@@ -70,11 +71,8 @@ async def _within(seconds: float | None, work: Callable[[], Awaitable[T]]) -> T:
 def _as_step(value: object, observe: Observe | None) -> Step:
     seen = value if observe is None else observe(value)
     if isinstance(seen, Step):
-        return (
-            seen
-            if seen is value or seen.value is not None
-            else seen.model_copy(update={"value": value})
-        )
+        has_value = seen is value or seen.value is not None
+        return seen if has_value else seen.model_copy(update={"value": value})
     if observe is not None and not isinstance(seen, str | None):
         raise TypeError(f"observe must return a Step, not a {type(seen).__name__}")
     return Step(text=seen if isinstance(seen, str) else "", value=value)
