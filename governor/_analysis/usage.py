@@ -6,13 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from governor._escalation.decisions import estimate_tokens
+from governor._escalation.scaledown import LIST_PRICE
 from governor._escalation.transcript import MAX_TRANSCRIPT
 from governor._values.money import dollars, exact
 from governor._values.outcome import Status
 
 Event = Mapping[str, Any]
-
-_CLASSIFIER_USD_PER_TOKEN = 0.04e-6
 
 
 @dataclass
@@ -112,7 +111,7 @@ class Accounts:
     def project(self, steps: int, every: int) -> Projection:
         """Without a classifier each suspicion is a nudge, so nudges then stand in for its calls."""
         logged, per_step = self.classifier.mean, self.agent.mean
-        largest = estimate_tokens(" " * MAX_TRANSCRIPT) * _CLASSIFIER_USD_PER_TOKEN
+        largest = estimate_tokens(" " * MAX_TRANSCRIPT) * LIST_PRICE / 1e6
         price = largest if logged is None else logged
         suspicions = steps * (self.classifier.count or self.nudges) / max(self.agent.count, 1)
         return Projection(

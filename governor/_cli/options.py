@@ -9,7 +9,7 @@ import click
 
 from governor._runtime import policy_values as values
 from governor._runtime.policy_file import read_policy
-from governor._runtime.policy_schema import LIMITS, SCHEMA, Settings, conditions_from
+from governor._runtime.policy_schema import SCHEMA
 
 Command = Callable[..., Any]
 
@@ -74,13 +74,3 @@ def policy_options(keys: Iterable[str]) -> Callable[[Command], Command]:
         )(decorated)
 
     return decorate
-
-
-def limit_options(command: Command) -> Command:
-    """Add `--policy` and the limit flags. The command gets `conditions`, with no defaults added."""
-
-    @wraps(command)
-    def with_conditions(*, settings: Settings, **arguments: Any) -> Any:
-        return command(conditions=conditions_from(settings, flag_for), **arguments)
-
-    return policy_options(LIMITS)(with_conditions)

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+from governor._values.money import USD, exact, show
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -66,7 +68,8 @@ def print_json(document: object) -> None:
 
 
 def money(dollars: float) -> str:
-    return f"${dollars:,.2f}" if dollars == 0 or abs(dollars) >= 0.1 else f"${dollars:.4f}"
+    """Cents, and for a small amount up to three significant digits: $0.08, $0.075, $0.000136."""
+    return show(exact(round(dollars, 2) if dollars >= 0.1 else float(f"{dollars:.3g}")), USD)
 
 
 def duration(seconds: float) -> str:

@@ -9,6 +9,9 @@ from governor._escalation.classifier import Classification, Thresholds
 from governor._escalation.transcript import prepare
 from governor._values.settings import positive_number
 
+LIST_PRICE = 0.04
+"""Dollars per million input tokens, on OpenRouter."""
+
 _KEY_VARIABLE = "OPENROUTER_API_KEY"
 
 
@@ -30,7 +33,7 @@ class ScaleDown:
         thresholds: Thresholds | None = None,
         timeout: float = 60.0,
         auth_header: str | None = "Authorization",
-        price: float = 0.04,
+        price: float = LIST_PRICE,
     ) -> None:
         from governor._escalation.endpoint import Endpoint  # httpx is slow to import
 

@@ -7,8 +7,9 @@ import pytest
 from click.testing import CliRunner
 
 from governor._cli.main import main
-from governor._cli.options import limit_options
+from governor._cli.options import policy_options
 from governor._cli.output import duration, money, printable
+from governor._runtime.policy_schema import LIMITS, conditions_from
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))
@@ -25,9 +26,9 @@ def test_the_version():
 
 def conditions_for(*flags):
     @click.command()
-    @limit_options
-    def command(conditions):
-        return {type(condition).__name__: condition for condition in conditions}
+    @policy_options(LIMITS)
+    def command(settings):
+        return {type(condition).__name__: condition for condition in conditions_from(settings)}
 
     return command(flags, standalone_mode=False)
 
@@ -78,5 +79,8 @@ def test_a_closed_pipe_is_quiet(here):
 
 def test_printing():
     assert printable("a\x1b[31m\n\u202e\ud800é") == "a\\x1b[31m\\n\\u202e\\ud800é"
-    assert [money(each) for each in (0, 0.0042, 1234.5)] == ["$0.00", "$0.0042", "$1,234.50"]
+    amounts = 0, 0.08, 0.1, 0.075, 0.09999, 0.00001234, 0.126, 1234.5
+    assert " ".join(map(money, amounts)) == (
+        "$0.00 $0.08 $0.10 $0.075 $0.10 $0.0000123 $0.13 $1,234.50"
+    )
     assert [duration(each) for each in (1.25, 59.99, 3725)] == ["1.2s", "1m00s", "1h02m"]
