@@ -60,13 +60,13 @@ def claude_code(number, run):
 SHAPES = {
     "one run": lambda number: 0,
     "1,000 interleaved runs": lambda number: number % 1000,
-    "a run for each line": lambda number: number,
+    "a run for two lines": lambda number: number // 2,
 }
 CASES = [
     *((own_log, shape) for shape in SHAPES),
     (json_row, "1,000 interleaved runs"),
     (csv_row, "one run"),
-    (csv_row, "a run for each line"),
+    (csv_row, "a run for two lines"),
     (claude_code, "one run"),
 ]
 

@@ -155,3 +155,24 @@ def test_a_last_cell_cut_short_is_a_warning(read_one):
 def test_durations_are_not_taken_for_a_clock(read_one):
     with pytest.warns(UserWarning, match="go backwards"):
         assert [step.at for step in read_one(column("time", 5, 9, 2)).steps] == [None] * 3
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_with_no_scores_whatever_is_kept_is_progress(read_one, order):
+    rows = [{"iteration": n, "kept": n % 2 == 1} for n in range(1, 5)]
+    assert [step.score for step in read_one(rows[::order]).steps] == [1, None, 3, None]
+
+
+def test_a_new_session_in_every_row_is_one_loop(read, read_one):
+    rows = [{"session_id": name, "cost": cost} for cost, name in enumerate("abc")]
+    run = read_one(rows)
+    assert (run.id, [step.cost for step in run.steps]) == ("log.txt", [0, 1, 2])
+    assert len(read([row | {"iteration": 1} for row in rows])) == 3
+    assert len(read([*rows, rows[0]])) == 3
+
+
+@pytest.mark.parametrize("part", [slice(None), slice(3, 9), slice(None, 2, -7), slice(5, 5)])
+def test_the_steps_of_a_long_log_slice_as_a_list_does(read_one, part):
+    steps = read_one(column("score", *range(3000))).steps
+    assert [step.score for step in steps[part]] == list(range(3000))[part]
+    assert steps[-1].score == 2999

@@ -20,6 +20,8 @@ _NUMBERS = {
     for mark, group in (".,", ",.")
 }
 _LONGEST_NUMBER = 100
+# Nearly every number is of this kind, which no choice of decimal mark reads in another way.
+_PLAIN = re.compile(r"(?![1-9]\d{0,2}\.\d{3}\Z)\d{1,20}(\.\d{1,20})?", re.ASCII)
 
 
 def is_missing(cell: object) -> bool:
@@ -29,16 +31,16 @@ def is_missing(cell: object) -> bool:
 
 
 def flag(cell: object, column: str) -> bool | None:
+    word = str(cell).strip().casefold()
+    if word in _YES or word in _NO:
+        return word in _YES
     if is_missing(cell):
         return None
-    word = str(cell).strip().casefold()
-    if word not in _YES and word not in _NO:
-        raise Malformed(f"{column} must be true or false, yes or no, 1 or 0, not {quote(cell)}")
-    return word in _YES
+    raise Malformed(f"{column} must be true or false, yes or no, 1 or 0, not {quote(cell)}")
 
 
 def error_text(cell: object) -> str | None:
-    if is_missing(cell) or not cell:
+    if not cell or is_missing(cell):
         return None
     text = text_of(cell).strip() if isinstance(cell, str | dict) else str(cell)
     return None if text.casefold() in _NO_ERROR else text
@@ -60,6 +62,12 @@ class Numbers:
 
     def read(self, cell: object, column: str, line: int) -> float | TwoWays | None:
         """`TwoWays` has the value with a decimal mark first, then with a thousands mark."""
+        if isinstance(cell, float) and math.isfinite(cell):
+            return cell
+        if plain := _PLAIN.fullmatch(str(cell)):
+            if plain[1]:
+                self._marks.add(".")
+            return float(plain[0])
         if is_missing(cell):
             return None
         text = _DECORATION.sub("", str(cell).casefold()).replace("\u2212", "-").strip()

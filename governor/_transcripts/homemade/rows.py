@@ -15,8 +15,12 @@ from governor._transcripts.source import Source, quote
 from governor._transcripts.spool import Spool, Spooled
 from governor._values.step import Step
 
+_FEWEST_FRESH_SESSIONS = 3
+
 
 class _Row(NamedTuple):
+    place: int
+    """Among the file's rows, from 1."""
     session: str
     cost: float | TwoWays | None
     score: float | TwoWays | None
@@ -56,10 +60,14 @@ def read(source: Source, rows: Iterable[Record], format: str) -> Iterator[Record
         else:
             spool.add(unicodedata.normalize("NFKC", row.session).casefold(), tuple(row))
     log.refuse_doubts()
+    is_one_loop = log.is_one_loop(spool.run_count)
+    if is_one_loop:
+        spool.join_runs()
     for _, _, items in spool.runs():
         session = items.map(_Row._make)
         first = session[0]
-        yield RecordedRun(id=first.session, format=format, steps=log.steps(first, session))
+        name = source.name if is_one_loop else first.session
+        yield RecordedRun(id=name, format=format, steps=log.steps(name, first, session))
 
 
 class _Log:
@@ -69,24 +77,30 @@ class _Log:
         self._source = source
         self._numbers = Numbers()
         self._clock = Clock()
-        self._marks_kept = False
+        self._marks_kept = self._has_scores = self._has_times = False
+        self._count = self._first_iterations = 0
 
     def read_row(self, cells: Record) -> _Row:
-        line, iteration = self._source.line, str(cells.get("iteration"))
+        line, number = self._source.line, str(cells.get("iteration"))
         cost = self._numbers.read(cells.get("cost"), "cost", line)
         amount(cost.second if isinstance(cost, TwoWays) else cost, "cost", MAX_DOLLARS)
+        score = self._numbers.read(cells.get("score"), "score", line)
         kept = flag(cells.get("kept"), "kept")
-        self._marks_kept = self._marks_kept or bool(kept)
-        session = cells.get("session_id")
-        return _Row(
-            session=self._source.name if is_missing(session) else str(session).strip(),
-            cost=cost,
-            score=self._numbers.read(cells.get("score"), "score", line),
-            kept=kept,
-            error=error_text(cells.get("error")),
-            time=self._clock.read(cells.get("time"), cells.get("elapsed"), line),
-            iteration=int(iteration) if iteration.isdecimal() and len(iteration) < 20 else None,
-        )
+        time = self._clock.read(cells.get("time"), cells.get("elapsed"), line)
+        iteration = int(number) if number.isdecimal() and len(number) < 20 else None
+        named = cells.get("session_id")
+        session = self._source.name if is_missing(named) else str(named).strip()
+        self._marks_kept |= kept is True
+        self._has_scores |= score is not None
+        self._has_times |= time is not None
+        self._first_iterations += iteration in (0, 1)
+        self._count += 1
+        error = error_text(cells.get("error"))
+        return _Row(self._count, session, cost, score, kept, error, time, iteration)
+
+    def is_one_loop(self, sessions: int) -> bool:
+        """A loop that starts its agent afresh logs a new session in every iteration."""
+        return sessions == self._count >= _FEWEST_FRESH_SESSIONS > self._first_iterations
 
     def refuse_doubts(self) -> None:
         self._source.line = 0
@@ -94,10 +108,11 @@ class _Log:
             self._source.line, cause = doubt
             raise Malformed(cause)
 
-    def steps(self, top: _Row, rows: Spooled[_Row]) -> Spooled[Step]:
+    def steps(self, name: str, top: _Row, rows: Spooled[_Row]) -> Spooled[Step]:
         if len(rows) > 1 and self._newest_first(top, rows):
-            rows = rows[::-1]
-        return rows.map(partial(self._step, self._origin(top.session, rows)))
+            rows, top = rows[::-1], rows[-1]
+        origin = self._origin(name, rows) if self._has_times else None
+        return rows.map(partial(self._step, top.place, origin))
 
     def _newest_first(self, top: _Row, rows: Spooled[_Row]) -> bool:
         bottom = rows[-1]
@@ -122,13 +137,16 @@ class _Log:
     def _times(self, rows: Iterable[_Row]) -> Iterator[float | None]:
         return (self._clock.settle(row.time) for row in rows)
 
-    def _step(self, origin: float | None, row: _Row) -> Step:
-        time = self._clock.settle(row.time)
+    def _step(self, first_place: int, origin: float | None, row: _Row) -> Step:
+        time = None if origin is None else self._clock.settle(row.time)
         # Where some rows are marked as kept, a blank means that this one was not.
         kept = not self._marks_kept if row.kept is None else row.kept
+        score = self._numbers.settle(row.score) if kept else None
+        if row.kept and not self._has_scores:  # then whatever is kept is progress
+            score = abs(row.place - first_place) + 1
         return Step(
             cost=self._numbers.settle(row.cost),
-            score=self._numbers.settle(row.score) if kept else None,
+            score=score,
             error=row.error,
             at=None if time is None or origin is None else time - origin,
         )
