@@ -3,11 +3,11 @@
 import math
 from array import array
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import NamedTuple
 
 from governor._conditions.prices import Pricer
 from governor._transcripts.recorded import RecordedRun
-from governor._values.money import dollars, exact
 from governor._values.step import Step
 
 LATEST = 1e15
@@ -40,17 +40,25 @@ class Recording:
         """NaN where it is unknown."""
         self._clock = array("d", [0])
         self.calls = self.unpriced = self._last_priced = 0
-        self.has_times = self.has_content = self.has_failures = False
-        for step in run.steps:
+        self.has_times = self.has_content = self.is_blocked = False
+        self.most_failures_in_a_row = failures = 0
+        now = 0.0
+        for number, step in enumerate(run.steps, 1):
             cost = price(step.usage) if step.cost is None and step.usage else step.cost
+            if cost is None:
+                self.unpriced += 1
+            else:
+                self._last_priced = number
             self.costs.append(math.nan if cost is None else cost)
-            self._clock.append(max(self._clock[-1], min(step.at or 0, LATEST)))
-            self.calls += len(step.calls)
-            self.unpriced += cost is None
-            self._last_priced = self._last_priced if cost is None else len(self)
-            self.has_times |= step.at is not None
-            self.has_content |= bool(step.text or step.calls or step.error)
-            self.has_failures |= step.error is not None
+            if step.at is not None:
+                self.has_times, now = True, max(now, min(step.at, LATEST))
+            self._clock.append(now)
+            failures = 0 if step.error is None else failures + 1
+            if failures or step.text or step.calls or step.blocked:
+                self.calls += len(step.calls)
+                self.has_content |= bool(step.text or step.calls)
+                self.most_failures_in_a_row = max(self.most_failures_in_a_row, failures)
+                self.is_blocked |= bool(step.blocked)
         self.whole = self.after(0)
 
     def __len__(self) -> int:
@@ -66,7 +74,7 @@ class Recording:
     def spent(self, start: int, end: int) -> float:
         """The known cost of the steps after `start`, up to `end`."""
         costs = memoryview(self.costs)[start:end]
-        return dollars(sum(exact(cost) for cost in costs if not math.isnan(cost)))
+        return round(math.fsum(filterfalse(math.isnan, costs)), 9)
 
     def steps(self) -> Iterator[Step]:
         for number, (step, cost) in enumerate(zip(self.run.steps, self.costs, strict=True), 1):

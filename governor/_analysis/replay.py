@@ -2,7 +2,8 @@
 
 The whole policy is played first. No condition stopped the run before the one that did, so that
 is also this condition's own answer; it is taken out and the rest are played again. A run that
-nothing stops is therefore played once, however many conditions there are.
+nothing stops is therefore played once, however many conditions there are, and not at all if it
+gives none of them anything to act on.
 """
 
 from array import array
@@ -13,10 +14,13 @@ from typing import Any, NamedTuple
 
 from governor._analysis.recording import Extent, Recording
 from governor._analysis.sandbox import Sandbox, Tick, no_tick
+from governor._conditions.budget import Budget
 from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
 from governor._conditions.loop_detector import LoopDetector
+from governor._conditions.max_iterations import MaxIterations
 from governor._conditions.repeated_failure import RepeatedFailure
+from governor._conditions.wrap_up import WrapUp
 from governor._values.clip import clip_text
 from governor._values.outcome import Outcome, Status
 
@@ -62,6 +66,7 @@ class Replayer:
         self.conditions = Sandbox(conditions, defaults=defaults).conditions
         self._sandbox = cache(Sandbox)
         self._times_steps = any(isinstance(c, Deadline) and c.step for c in self.conditions)
+        self._warns_of_limits = any(isinstance(c, WrapUp) for c in self.conditions)
         self._tick = tick
 
     def replay(self, recording: Recording) -> Replayed:
@@ -72,8 +77,7 @@ class Replayer:
         while latest.condition is not None and latest.condition not in found:
             found[latest.condition] = latest
             rest = tuple(condition for condition in rest if condition._title() != latest.condition)
-            if rest:
-                latest, _ = self._play(rest, recording)
+            latest, _ = self._play(rest, recording)
         alone = [
             found.get(c._title()) or Finding(c._title(), reason=idle.get(c, ""))
             for c in self.conditions
@@ -82,20 +86,23 @@ class Replayer:
 
     def _why_idle(self, condition: Condition, recording: Recording) -> str | None:
         """Why the file gives a condition nothing to act on."""
-        may_overrun = self._times_steps and recording.has_times
         if isinstance(condition, Deadline) and not recording.has_times:
             return "the file records no times"
-        if isinstance(condition, LoopDetector) and not (recording.has_content or may_overrun):
+        if isinstance(condition, LoopDetector) and not recording.has_content:
             return "the file records no text or tool calls"
-        if isinstance(condition, RepeatedFailure) and not (recording.has_failures or may_overrun):
-            return "no step failed"
+        if isinstance(condition, RepeatedFailure):
+            most = recording.most_failures_in_a_row
+            if most < condition.n and not (self._times_steps and recording.has_times):
+                return f"never {condition.n} failures in a row" if most else "no step failed"
+        if not self._warns_of_limits and _is_out_of_reach(condition, recording):
+            return "the run stays within it"
         return None
 
     def _play(
         self, conditions: tuple[Condition, ...], recording: Recording
     ) -> tuple[Finding, Nudges]:
         nudges = Nudges()
-        if not recording:
+        if not (recording and (conditions or recording.is_blocked)):
             return Finding(), nudges
         with self._sandbox(conditions).start(recording.run.task) as run:
             for number, step in enumerate(recording.steps(), 1):
@@ -110,6 +117,18 @@ class Replayer:
         self._tick(run.iterations % _STEPS_PER_TICK)
         assert run.outcome is not None
         return _finding(run.outcome, recording), nudges
+
+
+def _is_out_of_reach(limit: Condition, recording: Recording) -> bool:
+    """Whether the whole run leaves room under a limit. Any closer call is left to the limit."""
+    whole = recording.whole
+    match limit:
+        case MaxIterations(n=n):
+            return whole.steps < n
+        case Budget(usd=usd, tokens=None) if usd and whole.usd and not recording.unpriced:
+            rounding = whole.steps * 1e-9
+            return whole.usd + (limit.reserve or max(recording.costs)) + rounding < usd
+    return False
 
 
 def _finding(outcome: Outcome, recording: Recording) -> Finding:

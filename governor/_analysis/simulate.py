@@ -172,7 +172,7 @@ class Simulator:
                 is_blocked = script.ending == "blocked" and number == script.end
                 doings = {
                     "calls": calls,
-                    "score": score,
+                    "score": score or None,  # a first score of 0 would count as progress
                     "done": self._answer is not None,
                     "blocked": "the task cannot be done" if is_blocked else None,
                 }

@@ -60,7 +60,8 @@ def tell(file: str, replayed: Replayed) -> Story:
     recording, nudges, masker = replayed.recording, replayed.nudges, Masker()
     run = recording.run
     end = replayed.policy.stopped_at or max(nudges.steps, default=0)
-    quoted = range(max(end - _STEPS_QUOTED, 0), end) if recording.has_content else ()
+    is_quotable = recording.has_content or recording.most_failures_in_a_row
+    quoted = range(max(end - _STEPS_QUOTED, 0), end) if is_quotable else ()
     return Story(
         file=file,
         id=clip_text(run.id, 160),

@@ -2,7 +2,16 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governor import Budget, Deadline, Governor, LoopDetector, MaxIterations, RepeatedFailure, Stall
+from governor import (
+    Budget,
+    Deadline,
+    Governor,
+    LoopDetector,
+    MaxIterations,
+    RepeatedFailure,
+    Stall,
+    WrapUp,
+)
 from governor._analysis.recording import Extent
 from governor._analysis.replay import Replayer
 from governor._analysis.story import MOST_SPANS, tell
@@ -83,6 +92,22 @@ def test_the_users_store_is_left_alone(tmp_path, monkeypatch, capfd):
     assert replay(working(5, cost=1), Budget(2)).policy.stopped_at == 2
     assert not list(tmp_path.iterdir())
     assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("limit", [MaxIterations(11), Budget(11.5), Budget(15, reserve=4.5)])
+def test_a_limit_that_is_never_reached_still_calls_for_wrapping_up(limit):
+    assert replay(working(10, cost=1), limit).policy.stopped_at is None
+    assert replay(working(10, cost=1), limit, WrapUp(2)).nudges.steps
+
+
+def test_a_budget_stops_a_run_that_costs_less_if_a_reservation_does_not_fit():
+    steps = [{"cost": cost} for cost in (0.6, 0.1, 0.1)]
+    assert replay(steps, Budget(1)).policy.stopped_at == 1
+    assert replay(steps[1:], Budget(1, reserve=0.95)).policy.stopped_at == 1
+
+
+def test_a_blocked_step_ends_a_run_that_gives_no_condition_anything_to_do():
+    assert replay([{"blocked": "a password"}, {}], LoopDetector()).policy.status == "blocked"
 
 
 STEPS = st.fixed_dictionaries(

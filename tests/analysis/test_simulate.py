@@ -65,7 +65,7 @@ def test_a_sound_check_is_never_fooled(oracle, extra):
     assert simulation.cost().mean == pytest.approx(simulation.iterations().mean / 10)
 
 
-@pytest.mark.parametrize("limit", [MaxIterations(3), Budget(0.35), Deadline(150), Stall(2)])
+@pytest.mark.parametrize("limit", [MaxIterations(3), Budget(0.35), Deadline(150), Stall(3)])
 def test_a_limit_takes_the_runs_that_need_more_than_three_steps(limit):
     simulation = simulate(limit, oracle="check")
     assert simulation.stopped_by() == {type(limit).__name__: about((1 - P) ** 3)}
