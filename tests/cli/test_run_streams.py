@@ -93,6 +93,8 @@ def test_only_the_agents_own_answer_makes_a_claim():
         ("<promise>BLOCKED</promise>", True),
         ("Status: BLOCKED", True),
         ("I am BLOCKED on a password", True),
+        ("I cannot go on. BLOCKED: no key", True),
+        ("test_deploy ... BLOCKED", False),
         ("I am not BLOCKED", False),
         ("UNBLOCKED", False),
         ("BLOCKED_HOSTS = []", False),

@@ -12,8 +12,8 @@ from governor._values.clip import clip_text
 _MAYBE_EVENT = re.compile(r'^[ \t]*[{\[].*?"type".*\n?', re.MULTILINE)
 # Only where the agent declares it: test output and prompts mention the word too.
 _BLOCKED = re.compile(
-    r"(?:^[ \t*_#>`\[-]{0,8}(?:(?i:status)\W{1,6})?|<\w{1,20}>|\bI(?: am|'m) )BLOCKED\b(?![=-]\w)"
-    r"(?P<need>[^\n<]{0,1000})",
+    r"(?:^[ \t*_#>`\[-]{0,8}(?:(?i:status)\W{1,6})?|<\w{1,20}>|\bI(?: am|'m) |[a-z][.!] )"
+    r"BLOCKED\b(?![=-]\w)(?P<need>[^\n<]{0,1000})",
     re.MULTILINE,
 )
 
