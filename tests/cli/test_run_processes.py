@@ -52,6 +52,13 @@ def test_a_group_that_ignores_sigterm_is_killed_despite_a_second_ctrl_c(here):
     assert eventually(lambda: not is_alive(grandchild))
 
 
+def test_a_child_that_outlives_the_command_has_time_to_clear_up(here):
+    child = "trap 'sleep 0.2; touch tidy; exit' TERM; touch ready; sleep 300 & wait"
+    script = f"({child}) > /dev/null 2>&1 & until test -e ready; do sleep 0.02; done"
+    assert here.run("--max-iterations", "1", script=script).returncode == 4
+    assert (here.path / "tidy").exists()
+
+
 def test_a_stop_ends_the_first_try_of_the_check(here):
     process = here.start("run", "--kill-file", "STOP", "--until", FAMILY, "--", "touch", "ran")
     grandchild = here.pid_in("grandchild")

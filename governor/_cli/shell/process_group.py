@@ -3,9 +3,11 @@
 import os
 import signal
 import subprocess
+import sys
 import time
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import anyio
@@ -66,8 +68,25 @@ def _watch(process: Process) -> Process:
 async def _end(process: Process) -> None:
     if _signal(process, signal.SIGTERM):
         give_up_at = time.monotonic() + GRACE_SECONDS
-        await wait_until(lambda: not _signal(process, 0) or time.monotonic() > give_up_at)
+        await wait_until(lambda: _has_ended(process) or time.monotonic() > give_up_at)
         _signal(process, signal.SIGKILL)
+
+
+def _has_ended(process: Process) -> bool:
+    if not _signal(process, 0):
+        return True
+    # On Linux a dead orphan takes signals until it is reaped, which in a container may be never.
+    return sys.platform == "linux" and process.returncode is not None and _all_dead(process.pid)
+
+
+def _all_dead(group: int) -> bool:
+    states = set()
+    for pid in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):  # it has gone meanwhile
+            state, _, its_group, *_ = (pid / "stat").read_bytes().rpartition(b") ")[2].split()
+            if int(its_group) == group:
+                states.add(state)
+    return states == {b"Z"}
 
 
 def _signal(process: Process, number: int) -> bool:
