@@ -47,10 +47,9 @@ class Claude:
 
 
 @pytest.fixture
-def claude(here, monkeypatch):
+def claude(inline, monkeypatch):
     """In this process, which is quicker. The state still goes through the SQLite file."""
-    monkeypatch.chdir(here.path)
-    monkeypatch.setenv("XDG_STATE_HOME", here.environment["XDG_STATE_HOME"])
+    monkeypatch.setenv("XDG_STATE_HOME", inline.environment["XDG_STATE_HOME"])
     monkeypatch.delenv("GOVERNOR_STORE", raising=False)
     monkeypatch.delenv("CLAUDE_PROJECT_DIR", raising=False)
 

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("inline")
+
 LOG = ("--log", "log.jsonl")
 COUNT = "echo x >> count"
 THIRD = 'test "$(cat count 2>/dev/null | wc -l)" -ge 3'

@@ -10,6 +10,8 @@ from governor._cli.shell.agent_output import AgentOutput
 from governor._cli.shell.capture import Capture
 from governor._transcripts.agent_stream import AgentStream
 
+pytestmark = pytest.mark.usefixtures("inline")
+
 
 def claude(answer="Still failing.", file="print(1)", **result):
     call = {"type": "tool_use", "id": "t1", "name": "Read", "input": {"file_path": "a.py"}}

@@ -4,6 +4,8 @@ import pytest
 
 from governor import Budget, Governor, Step
 
+pytestmark = pytest.mark.usefixtures("inline")
+
 
 @pytest.fixture
 def store(here):
