@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from governor._conditions.contract import Limit
 from governor._conditions.prices import Prices, pricer
-from governor._values.money import Partial, exact
+from governor._values.money import PerUnit, exact
 from governor._values.settings import positive_count, positive_number
 
 if TYPE_CHECKING:
@@ -53,10 +53,10 @@ class Budget(Limit):
         self.reserve = None if reserve is None else positive_number("Budget(reserve=)", reserve)
         self.key, self.per = key, per
         self._price = None if prices is None else pricer(prices)
-        self._limits: Partial = (None if self.usd is None else exact(self.usd), self.tokens)
+        self._limits: PerUnit = (None if self.usd is None else exact(self.usd), self.tokens)
         self._reserves = self._reserves_by_unit()
 
-    def _reserves_by_unit(self) -> Partial:
+    def _reserves_by_unit(self) -> PerUnit:
         if self.reserve is None:
             return None, None
         if self.usd is None:

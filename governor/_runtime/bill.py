@@ -5,7 +5,7 @@ from enum import IntEnum
 
 from governor._stores.contract import Account
 from governor._values.http_errors import is_free
-from governor._values.money import NOTHING, UNITS, Amount, Partial
+from governor._values.money import NOTHING, UNITS, Amount, PerUnit
 from governor._values.step import Usage
 
 
@@ -24,7 +24,7 @@ class Basis(IntEnum):
 class Bill:
     accounts: list[tuple[Account, ...]] = field(default_factory=list)
     """For each store. Fixed at admission, so a step that crosses midnight is billed once."""
-    estimate: Partial = (None, None)
+    estimate: PerUnit = (None, None)
     paid: Amount = NOTHING
     basis: list[Basis] = field(default_factory=lambda: [Basis.NOTHING_YET, Basis.NOTHING_YET])
     has_children: bool = False
@@ -33,7 +33,7 @@ class Bill:
     unpriced: set[int] = field(default_factory=set)
     """Units in which a step that worked gave no cost, with no `reserve=` to stand in."""
 
-    def add(self, cost: Partial, reserves: Partial, *, expected: tuple[bool, bool]) -> Amount:
+    def add(self, cost: PerUnit, reserves: PerUnit, *, expected: tuple[bool, bool]) -> Amount:
         """Add a charge, and give what is due. An `expected` unit that is missing is not free."""
         due = [0, 0]
         for unit in UNITS:
@@ -49,7 +49,7 @@ class Bill:
                     self.unpriced.add(unit)
         return self._pay(due)
 
-    def add_at_least(self, floor: Partial, reserves: Partial) -> Amount:
+    def add_at_least(self, floor: PerUnit, reserves: PerUnit) -> Amount:
         """A call that was cut off costs no less than it was seen to, nor than was expected."""
         due = [0, 0]
         for unit in UNITS:
@@ -59,7 +59,7 @@ class Bill:
                 self.unpriced.add(unit)
         return self._pay(due)
 
-    def add_failure(self, cost: Partial, error: object) -> Amount:
+    def add_failure(self, cost: PerUnit, error: object) -> Amount:
         """A step that failed or was cut short may have been billed all the same."""
         due = [0, 0]
         for unit in UNITS:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from governor._conditions.budget import Budget
 from governor._runtime.link import Link
 from governor._stores.contract import RUN, TOTAL, Account, Claim
-from governor._values.money import UNITS, Partial
+from governor._values.money import UNITS, PerUnit
 
 
 class Bound(NamedTuple):
@@ -63,13 +63,13 @@ class Claims:
         return tuple(Claim(account, lowest_limits(each)) for account, each in sharing.items())
 
 
-def lowest_limits(bounds: Sequence[Bound]) -> Partial:
+def lowest_limits(bounds: Sequence[Bound]) -> PerUnit:
     enforced = [bound.budget._limits for bound in bounds if bound.is_enforced]
     usd, tokens = (min(filter(None, (e[unit] for e in enforced)), default=None) for unit in UNITS)
     return usd, tokens
 
 
-def largest_reserves(bounds: Sequence[Bound]) -> Partial:
+def largest_reserves(bounds: Sequence[Bound]) -> PerUnit:
     reserves = [bound.budget._reserves for bound in bounds]
     usd, tokens = (max(filter(None, (r[unit] for r in reserves)), default=None) for unit in UNITS)
     return usd, tokens

@@ -56,7 +56,7 @@ def settle(core: Core, admission: Admission, step: Step, *, is_cut_short: bool) 
     else:
         bill.usage = step.usage or bill.usage
         due = bill.add(cost, wallet.reserves, expected=(step.usage is not None, False))
-    wallet.post(admission.ticket, bill, due, learn=True, steps=is_new)
+    wallet.post(admission.ticket, bill, due, learn=True, steps=int(is_new))
 
 
 def _correct(core: Core, admission: Admission) -> None:

@@ -17,7 +17,7 @@ from governor._runtime.bounds import Bound, Claims, Room, largest_reserves, lowe
 from governor._runtime.link import Link, Outbox
 from governor._stores.contract import RUN, Account, Claim, Entry, Reply, Request
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, Partial, exact
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit, exact
 from governor._values.step import Usage
 
 
@@ -43,7 +43,7 @@ class _Tab:
     steps: int = 0
     learned: Amount = NOTHING
     ticket: str | None = None
-    held: Partial = NOTHING
+    held: PerUnit = NOTHING
 
 
 class Wallet:
@@ -83,14 +83,14 @@ class Wallet:
     def is_limited(self, unit: int) -> bool:
         return self._limits[unit] is not None
 
-    def price(self, cost: float | None, usage: Usage | None) -> Partial:
+    def price(self, cost: float | None, usage: Usage | None) -> PerUnit:
         tokens = None if usage is None else usage.input_tokens + usage.output_tokens
         # No tokens at all is how some servers say that they did not count.
         if cost is None and usage is not None and tokens:
             cost = price_of(usage, [bound.budget._price for bound in self.bounds])
         return None if cost is None else exact(cost), tokens
 
-    def step_size(self) -> Partial:
+    def step_size(self) -> PerUnit:
         limits, reserves, largest = self._limits, self._own_reserves, self.largest
         return (
             (reserves[USD] or largest[USD]) if limits[USD] else 0,
@@ -134,7 +134,7 @@ class Wallet:
         return self._claims
 
     def reserve(
-        self, ticket: str, bill: Bill, size: Partial, lineage: tuple[str, ...], is_step: bool = True
+        self, ticket: str, bill: Bill, size: PerUnit, lineage: tuple[str, ...], is_step: bool = True
     ) -> Obstacle | None:
         """Blocks. Hold `size` in every store, or in none and say what is in the way."""
         if self.tab:

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
-from governor._values.money import NOTHING, Amount, Partial
+from governor._values.money import NOTHING, Amount, PerUnit
 
 LEASE_SECONDS = 5.0
 PARKED_SECONDS = 600.0
@@ -36,7 +36,7 @@ class Claim(NamedTuple):
     """An account that a step is charged to, and the limits that it must fit there."""
 
     account: Account
-    limits: Partial = (None, None)
+    limits: PerUnit = (None, None)
 
 
 class Request(NamedTuple):
@@ -44,7 +44,7 @@ class Request(NamedTuple):
     run_id: str | None
     """The run that counts this hold as a step if it is abandoned."""
     claims: tuple[Claim, ...]
-    size: Partial
+    size: PerUnit
     """For a unit that is None: the last cost settled under a limit, else the whole balance."""
     lineage: tuple[str, ...] = ()
     """Holds that cannot end before this one does, and so must never be waited for."""
@@ -52,7 +52,7 @@ class Request(NamedTuple):
 
 class Reply(NamedTuple):
     decision: Literal["granted", "wait", "refused", "killed"]
-    size: Partial
+    size: PerUnit
     """What was held or needed. None stands for the whole balance."""
     spent: Sequence[Amount]
     """For each claim."""

@@ -17,7 +17,7 @@ from governor._stores.contract import (
     Balance,
     RunInfo,
 )
-from governor._values.money import TOKENS, USD, Partial, dollars
+from governor._values.money import TOKENS, USD, PerUnit, dollars
 
 RUNNING = "running"
 ABANDONED = "abandoned"
@@ -76,7 +76,7 @@ class Hold:
     """The lease that keeps it alive."""
     run_id: str | None
     accounts: tuple[Account, ...]
-    size: Partial
+    size: PerUnit
     """None holds the whole balance in that unit."""
     stalled: bool = False
     """A step inside this one is waiting. Were two such steps to wait for each other's outer

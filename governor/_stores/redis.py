@@ -30,7 +30,7 @@ from governor._stores.records import (
     period_end,
 )
 from governor._stores.redis_server import PREFIX, RedisServer
-from governor._values.money import Amount, Partial
+from governor._values.money import Amount, PerUnit
 
 _MISSING = -1
 _EMPTY_NAME = "%"
@@ -74,12 +74,12 @@ class RedisStore:
             ticket=_pack(request.ticket),
             run=_pack(request.run_id),
             accounts=_pack_accounts(accounts),
-            limits=[_pack_partial(claim.limits) for claim in request.claims],
-            size=_pack_partial(request.size),
+            limits=[_pack_per_unit(claim.limits) for claim in request.claims],
+            size=_pack_per_unit(request.size),
             lineage=[_pack(ticket) for ticket in request.lineage],
             period_ends=_period_ends(accounts),
         )
-        return Reply(decision, _partial(size), [_amount(each) for each in spent], claim, unit)
+        return Reply(decision, _per_unit(size), [_amount(each) for each in spent], claim, unit)
 
     def deliver(self, delivery: Delivery) -> None:
         entries = delivery.entries
@@ -126,11 +126,10 @@ def _pack_entry(entry: Entry) -> dict[str, object]:
     return entry._asdict() | {
         "ticket": _pack(entry.ticket),
         "accounts": _pack_accounts(entry.accounts),
-        "steps": int(entry.steps),  # to Lua, a bool is no number
     }
 
 
-def _pack_partial(amount: Partial) -> list[int]:
+def _pack_per_unit(amount: PerUnit) -> list[int]:
     return [_MISSING if quantity is None else quantity for quantity in amount]
 
 
@@ -143,7 +142,7 @@ def _amount(digits: Sequence[str]) -> Amount:
     return Amount(*map(int, digits))
 
 
-def _partial(digits: Sequence[str]) -> Partial:
+def _per_unit(digits: Sequence[str]) -> PerUnit:
     usd, tokens = (None if quantity == _MISSING else quantity for quantity in map(int, digits))
     return usd, tokens
 
@@ -170,7 +169,7 @@ def _account(
     tally = Tally(
         spent=list(_amount(spent)),
         held=list(_amount(held)),
-        limits=list(_partial(limits)),
+        limits=list(_per_unit(limits)),
         estimated_usd=int(estimated),
     )
     return Account(period, _unpack(name)), tally

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from governor._stores.contract import Entry, Reply, Request
 from governor._stores.records import Hold, Tally
-from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, Partial
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit
 
 
 def decide(
@@ -37,7 +37,7 @@ def decide(
     return waiting or Reply("granted", size, spent)
 
 
-def _borrow(request: Request, tallies: Sequence[Tally]) -> Partial:
+def _borrow(request: Request, tallies: Sequence[Tally]) -> PerUnit:
     size = list(request.size)
     for (_, limits), tally in zip(request.claims, tallies, strict=True):
         for unit in UNITS:
@@ -46,7 +46,7 @@ def _borrow(request: Request, tallies: Sequence[Tally]) -> Partial:
     return size[USD], size[TOKENS]
 
 
-def place(size: Partial, tallies: Iterable[Tally], sign: int = 1) -> None:
+def place(size: PerUnit, tallies: Iterable[Tally], sign: int = 1) -> None:
     """Put a hold's size on its accounts, or with `sign=-1` take it off."""
     for tally in tallies:
         for unit in UNITS:
@@ -72,7 +72,7 @@ def release(hold: Hold, tallies: Sequence[Tally]) -> None:
         _spend(NOTHING.minus(_estimate(hold)), tallies, estimated=True)
 
 
-def remainder(hold: Hold, entry: Entry) -> Partial | None:
+def remainder(hold: Hold, entry: Entry) -> PerUnit | None:
     """The size that an entry leaves its hold at, or None if the hold is gone."""
     if entry.hold == "drop" or hold.abandoned is not None:
         return None

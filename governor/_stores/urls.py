@@ -50,7 +50,10 @@ def _open_sqlite(rest: str) -> Store:
 
 def _open_redis(url: str) -> Store:
     if find_spec("redis") is None:
-        raise ImportError("a Redis store needs its client: pip install 'loop-governor[redis]'")
+        raise ImportError(
+            "a Redis store needs the extra loop-governor[redis]. In the folder that you installed "
+            'loop-governor from, run: pip install ".[redis]"'
+        )
     from governor._stores.redis import RedisStore
 
     return RedisStore(url)

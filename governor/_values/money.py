@@ -22,7 +22,7 @@ class Amount(NamedTuple):
 
 NOTHING = Amount()
 
-Partial = tuple[int | None, int | None]
+PerUnit = tuple[int | None, int | None]
 """An amount in which either unit may be missing."""
 
 
