@@ -74,7 +74,7 @@ class AgentRun:
     async def admit(self) -> None:
         """Before each attempt at a model call. Attempts that gave no reply share one step."""
         if self._turn is None or not self._turn.is_open:
-            if nudge := await self._record(History()):  # a reply that the framework threw away
+            if nudge := await self._record(None):  # a reply that the framework threw away
                 self._notes.undelivered = nudge
             self._turn = await self._new_turn()
         self._turn.claim()
@@ -110,7 +110,7 @@ class AgentRun:
         """The result for a tool that met this run's stop, as in a governed client of its own."""
         return self.run.check_call(name) if self.run.outcome and Stopped.find(error) else None
 
-    async def finish(self, history: History, *, is_paused: bool = False) -> Outcome | None:
+    async def finish(self, history: History | None, *, is_paused: bool = False) -> Outcome | None:
         """The agent has returned. Give the outcome, unless the run goes on around it."""
         try:
             await self._fail(self._failure)
@@ -137,20 +137,19 @@ class AgentRun:
         """An exception has left the agent."""
         with self.handle.shielded():
             try:
-                if self._block is None:  # or else the close accounts for what is in flight
-                    await self._fail(error)
-                    await self._record(History())
+                await self._fail(error)
+                await self._record(None, error=error)
             finally:
                 await self._leave(error)
         outcome = self.run.outcome
         if isinstance(error, Stopped) and outcome and error.outcome.run_id == self.run.id:
             error.outcome = outcome
 
-    async def _record(self, history: History, **more: Any) -> str | None:
+    async def _record(self, history: History | None, **more: Any) -> str | None:
         reply, self._reply = self._reply, None
         if reply is None or self._turn is None:
             return None
-        calls = history.answered(reply.calls)
+        calls = history.answered(reply.calls) if history else reply.calls
         return await self._notes.record(self.handle, self._turn.ticket, reply, calls, **more)
 
     async def _leave(self, error: BaseException | None) -> None:

@@ -89,7 +89,7 @@ class Hooks:
                 nudge = await self._admit_inner(data.agent, history, turns)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome) from None
-        items = self._nudges.insert(model_data.input, history, nudge, _FORMAT.add_nudge)
+        items = self._nudges.insert(history, nudge, _FORMAT.add_nudge)
         return replace(model_data, input=items)
 
     async def _admit_inner(
@@ -142,13 +142,14 @@ async def _pass_reply_on(context: object, agent: object, response: agents.ModelR
 
 
 def history_of(items: Sequence[Any], errors: Mapping[str | None, str] | None = None) -> History:
-    def with_error(message: Message) -> Message:
+    def read(item: object) -> Message:
+        message = _FORMAT.message(item)
         if not (errors and isinstance(message, Prompt)):
             return message
         results = [each._replace(error=errors.get(each.id, False)) for each in message.results]
         return message._replace(results=results)
 
-    return History(with_error(_FORMAT.message(item)) for item in items)
+    return History(items, read)
 
 
 @agents.tool_input_guardrail(name="governor")

@@ -1,9 +1,9 @@
 """A conversation in terms that every framework shares, and the pairing of calls with results."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from governor import ToolCall, Usage
 
@@ -57,22 +57,35 @@ class Exchange:
 
 
 class History:
-    """The messages of one request."""
+    """The messages of one request, which are read only as far as each question needs.
 
-    def __init__(self, messages: Iterable[Message] = ()) -> None:
-        self.exchanges = [current := Exchange()]
-        for end, message in enumerate(messages, 1):
+    Every request repeats the whole conversation, so reading it all would slow each step more.
+    """
+
+    def __init__(self, messages: Sequence[Any], read: Callable[[Any], Message]) -> None:
+        self.messages, self._read = messages, read
+        start = len(messages)
+        # A request may end with the beginning of the model's next reply.
+        for kind in (Reply, Prompt, Reply):
+            while start and isinstance(read(messages[start - 1]), kind):
+                start -= 1
+        tail = list(self.exchanges(start))
+        self.latest = next((each for each in tail if each.prompts), tail[-1])
+
+    def exchanges(self, start: int = 0) -> Iterator[Exchange]:
+        current = Exchange()
+        for end, message in enumerate(map(self._read, self.messages[start:]), start + 1):
             if isinstance(message, Prompt):
                 current.prompts.append(message)
             else:
                 # Some formats spread one reply over several messages, of which one has text.
                 if current.prompts or (current.text and message.text):
-                    self.exchanges.append(current := Exchange())
+                    yield current
+                    current = Exchange()
                 current.text += message.text
                 current.calls += message.calls
             current.end = end
-        # A request may end with the beginning of the model's next reply.
-        self.latest = next((each for each in reversed(self.exchanges) if each.prompts), current)
+        yield current
 
     def likeness(self, calls: Sequence[ToolCall]) -> int:
         """How surely this request follows the reply that made `calls`; 0 if it does not."""
@@ -82,19 +95,25 @@ class History:
 
     def answered(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         """`calls` with their results: by id, or by position where a server's ids say nothing."""
-        newest = {result.id: result for each in self.exchanges for result in each.results}
-        ids = Counter(call.id for call in calls)
-        results: list[Result | None]
-        if all(ids) and len(ids) == len(calls) and not newest.keys().isdisjoint(ids):
+        ids = {call.id for call in calls if call.id}
+        results: Sequence[Result | None] = self.latest.results
+        if len(ids) == len(calls) and (newest := self._newest_results(ids)):
             results = [newest.get(call.id) for call in calls]
-        else:
-            results = [*self.latest.results, *[None] * len(calls)]
         return [
             call.model_copy(update={"result": result.content, "error": result.error})
             if result
             else call
-            for call, result in zip(calls, results, strict=False)
+            for call, result in zip_longest(calls, results[: len(calls)])
         ]
+
+    def _newest_results(self, ids: set[str]) -> dict[str | None, Result]:
+        found: dict[str | None, Result] = {}
+        for message in map(self._read, reversed(self.messages)):
+            if len(found) == len(ids):
+                break
+            if isinstance(message, Prompt):
+                found = {each.id: each for each in message.results if each.id in ids} | found
+        return found
 
 
 def same_calls(these: Sequence[ToolCall], those: Sequence[ToolCall]) -> bool:

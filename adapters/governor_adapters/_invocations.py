@@ -17,7 +17,6 @@ from langgraph.errors import GraphBubbleUp
 from governor_adapters._agent_run import AgentRun
 from governor_adapters._formats.base import get
 from governor_adapters._handle import block
-from governor_adapters._history import History
 
 
 class Invocations(BaseCallbackHandler):
@@ -59,7 +58,7 @@ class Invocations(BaseCallbackHandler):
         agent = self._agents.pop(run_id, None)
         if agent is None or agent.is_over:
             return
-        ending = agent.abort(error) if error else agent.finish(History(), is_paused=True)
+        ending = agent.abort(error) if error else agent.finish(None, is_paused=True)
         if agent.handle.is_blocking:
             block(ending)
         else:

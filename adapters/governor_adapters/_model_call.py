@@ -26,8 +26,7 @@ class ModelCall:
         self._streams = _open_streams.setdefault(handle.run, WeakKeyDictionary())
         self._options = copy.copy(options)
         self._body = {**options.json_data, **(options.extra_json or {})}
-        self._messages = format.messages(options.json_data)
-        self._history = History(map(format.message, self._messages))
+        self._history = History(format.messages(options.json_data), format.message)
         self._parsed: object = None
 
     async def make(self, send: Callable[[Any], Awaitable[Any]]) -> Any:
@@ -65,21 +64,29 @@ class ModelCall:
 
     async def _pay(self, reply: Reply, *, partial: bool = False) -> None:
         reply = named(reply, string(self._body, "model"))
-        await self._requests.end(self._turn, reply, partial=partial)
+        await self._requests.end(
+            self._turn, reply, partial=partial, expects_results=not self._asks_for_data()
+        )
+
+    def _asks_for_data(self) -> bool:
+        """Forcing one tool, with no results to show, is how callers ask for structured output."""
+        choice = self._body.get("tool_choice")
+        is_forced = string(choice, "name") or string(choice, "function", "name")
+        return bool(is_forced) and not self._history.latest.results
 
     def _prepare(self, nudge: str | None) -> None:
-        format, options = self._format, self._options
+        format, options, history = self._format, self._options, self._history
         body = options.json_data = dict(options.json_data)
-        if nudge and not format.takes_nudge(self._messages):
+        if nudge and not format.takes_nudge(history.messages):
             self._requests.notes.undelivered, nudge = nudge, None
-        if format.history_field is not None:
+        if field := format.history_field:
             is_stored = format.is_stored(self._body)
             messages = self._requests.nudges.insert(
-                self._messages, self._history, nudge, format.add_nudge, is_stored=is_stored
+                history, nudge, format.add_nudge, is_stored=is_stored
             )
             # An iterator has been used up, whereas a bare string should stay one.
-            if messages != self._messages or isinstance(body.get(format.history_field), Iterator):
-                body[format.history_field] = messages
+            if messages != history.messages or isinstance(body.get(field), Iterator):
+                body[field] = messages
         if self._is_streamed:
             body |= format.usage_request(body)
         elif callable(parse := options.post_parser):
@@ -120,7 +127,7 @@ class ModelCall:
         """A reply that was cut short, with tokens guessed from the text where none were told."""
         sent = sum(
             len(each.text + each.user_text) + sum(len(string(r.content)) for r in each.results)
-            for each in self._history.exchanges
+            for each in self._history.exchanges()
         )
         usage = reply.usage or Usage(input_tokens=1 + sent // _CHARACTERS_PER_TOKEN)
         received = max(usage.output_tokens, len(reply.text) // _CHARACTERS_PER_TOKEN)

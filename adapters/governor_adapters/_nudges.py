@@ -6,7 +6,9 @@ cache and makes some providers refuse them. So each is tied to the exchange that
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from governor_adapters._history import Exchange, History
@@ -26,47 +28,40 @@ class Nudges:
         self._placed: list[_Placed] = []
 
     def insert(
-        self,
-        messages: Sequence[Any],
-        history: History,
-        new: str | None,
-        add: AddNudge,
-        *,
-        is_stored: bool = False,
+        self, history: History, new: str | None, add: AddNudge, *, is_stored: bool = False
     ) -> list[Any]:
-        """A copy of `messages` with their earlier nudges in place, and `new` at the end.
+        """A copy of the messages with their earlier nudges in place, and `new` at the end.
 
         `is_stored` says that the server keeps the conversation, and the nudge with it.
         """
         due = self._earlier(history)
-        index, last = len(history.exchanges) - 1, history.exchanges[-1]
-        if new and new not in due[index]:
-            due[index].append(new)
+        if new and (place := (len(history.messages), new)) not in due:
+            due.append(place)
             if not is_stored:
-                self._placed.append(_Placed(new, _anchor(last), index))
+                *before, last = history.exchanges()
+                self._placed.append(_Placed(new, _anchor(last), len(before)))
         nudged: list[Any] = []
         start = 0
-        for index, exchange in enumerate(history.exchanges):
-            nudged += messages[start : exchange.end]
-            start = exchange.end
-            for text in due.get(index, ()):
-                add(nudged, text)
-        return nudged
+        for end, text in sorted(dict.fromkeys(due), key=itemgetter(0)):
+            nudged += history.messages[start:end]
+            add(nudged, text)
+            start = end
+        return [*nudged, *history.messages[start:]]
 
-    def _earlier(self, history: History) -> defaultdict[int, list[str]]:
-        due = defaultdict[int, list[str]](list)
-        if not self._placed:
-            return due
+    def _earlier(self, history: History) -> list[tuple[int, str]]:
+        """Each nudge of this conversation, after the number of messages that precede it."""
+        placed = list(self._placed)  # a snapshot, as other threads add to it
+        # Trimming a history moves an exchange towards the front, never away from it.
+        reach = max((nudge.position + 1 for nudge in placed), default=0)
+        exchanges = list(islice(history.exchanges(), reach))
         found = defaultdict[int, list[int]](list)
-        for index, exchange in enumerate(history.exchanges):
+        for index, exchange in enumerate(exchanges):
             found[_anchor(exchange)].append(index)
-        for nudge in list(self._placed):
-            # Trimming a history moves an exchange towards the front, never away from it.
+        due = []
+        for nudge in placed:
             indexes = found[nudge.anchor]
             if count := bisect_right(indexes, nudge.position):
-                texts = due[indexes[count - 1]]
-                if nudge.text not in texts:
-                    texts.append(nudge.text)
+                due.append((exchanges[indexes[count - 1]].end, nudge.text))
         return due
 
 

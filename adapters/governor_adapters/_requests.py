@@ -42,10 +42,13 @@ class Requests:
         nudge = nudge or self.notes.take_nudge(handle.run, history)
         return await self.notes.admit(handle, user), nudge
 
-    async def end(self, turn: Turn, reply: Reply, *, partial: bool = False) -> None:
+    async def end(
+        self, turn: Turn, reply: Reply, *, partial: bool = False, expects_results: bool = True
+    ) -> None:
+        """Pay for a reply, and record it now unless its calls' results are to come."""
         await turn.charge(reply, partial=partial)
         new = _Waiting(turn.ticket, reply, caller())
-        over = self._wait(new) if reply.calls else new
+        over = self._wait(new) if reply.calls and expects_results else new
         if over is not None:
             nudge = await self.notes.record(turn.handle, over.ticket, over.reply, over.reply.calls)
             self.notes.undelivered = nudge or self.notes.undelivered

@@ -68,7 +68,7 @@ class Notes:
         self, handle: Handle, ticket: str, reply: Reply, calls: Sequence[ToolCall], **more: Any
     ) -> str | None:
         """Record a turn that has been charged, and give the nudge that it earned."""
-        step = Step(text=reply.text, calls=list(calls), error=reply.error, **more)
+        step = Step(text=reply.text, calls=list(calls), **{"error": reply.error, **more})
         verdict = await handle.record(step, ticket)
         self._last_nudge = handle.run.nudge
         return verdict.message if verdict.action == "nudge" else None

@@ -143,7 +143,7 @@ def _as_async(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
 
 
 def _history(messages: Sequence[BaseMessage]) -> History:
-    return History(map(_message, messages))
+    return History(messages, _message)
 
 
 def _message(message: BaseMessage) -> Message:

@@ -10,7 +10,7 @@ from typing import Any
 from governor import Governor, Outcome, Stopped, Usage
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import dollars, reported, text_of, tool_call
+from governor_adapters._formats.base import get, reported, text_of, tool_call
 from governor_adapters._history import History, Message, Prompt, Reply, Result
 
 with needs_extra("pydantic-ai"):
@@ -134,7 +134,7 @@ class GovernorCapability(AbstractCapability[Any]):
 
 
 def _history(messages: Sequence[ModelMessage]) -> History:
-    return History(map(_message, messages))
+    return History(messages, _message)
 
 
 def _message(message: ModelMessage) -> Message:
@@ -159,11 +159,11 @@ def _reply(response: ModelResponse) -> Reply:
         name: getattr(response.usage, name)
         for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
     }
-    cost = dollars(response.provider_details, "cost")  # OpenRouter's
-    if cost is None and response.usage.cost not in (None, _list_price(response, counts)):
-        cost = float(response.usage.cost or 0)
+    cost = response.usage.cost
+    is_reported = get(response.provider_details, "cost") or cost != _list_price(response, counts)
     usage = reported(Usage(model=response.model_name, **counts))
-    return _said(response)._replace(usage=usage, cost=cost)
+    dollars = float(cost) if cost is not None and is_reported else None
+    return _said(response)._replace(usage=usage, cost=dollars)
 
 
 def _list_price(response: ModelResponse, counts: dict[str, int]) -> object:

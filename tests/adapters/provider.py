@@ -158,7 +158,7 @@ def _halves(text):
 
 
 def _chat(body, say, calls, number):
-    head = {"id": f"chat_{number}", "created": 1, "model": body["model"]}
+    head = {"id": f"chat_{number}", "created": 1, "model": body["model"], "provider": "scripted"}
     usage = say.usage is not None and {
         "prompt_tokens": FRESH + CACHED,
         "prompt_tokens_details": {"cached_tokens": CACHED},

@@ -7,10 +7,10 @@ import weakref
 
 import pytest
 
-from governor import Deadline, Governor, Step, Stopped, Verdict
+from governor import Budget, Deadline, Governor, Step, Stopped, Verdict
 from tests.adapters.agents import CLIENTS, each_of, governed
 from tests.adapters.provider import MODEL, Say
-from tests.adapters.support import DONE, STUCK, Watched, budget, client_of, reads
+from tests.adapters.support import DONE, STUCK, Watched, budget, busy, client_of, reads
 
 STORY = Say("once upon a time")
 
@@ -286,3 +286,45 @@ async def test_ids_that_are_reused_or_missing(provider, build, id):
     earlier, later = provider.requests[-2:]
     assert len(earlier.said) > 1
     assert later.messages[: len(earlier.messages)] == earlier.messages
+
+
+def forcing_read_file(api):
+    function = {"name": "read_file"}
+    return {
+        "chat": {"type": "function", "function": function},
+        "responses": {"type": "function", **function},
+        "messages": {"type": "tool", **function},
+    }[api.name]
+
+
+def test_structured_output_through_a_forced_tool_is_judged_at_once(api, provider):
+    provider.says(reads("the same label"))
+    watched, client = Watched(budget(5)), api.client()
+    with watched.governor.start_sync() as run:
+        for number in range(1, 13):
+            api.ask(client, user(f"label item {number}"), tool_choice=forcing_read_file(api))
+            assert run.iterations == number
+    assert [event["tools"] for event in watched.named("iteration")] == [["read_file"]] * 12
+    assert (run.outcome.status, run.outcome.nudges, run.spent) == ("complete", 0, 1.2)
+
+
+def test_structured_output_with_no_price_is_not_free(api, provider):
+    provider.script, client = busy(), api.client()
+    with Governor(Budget(5), log=False).start_sync() as run:
+        for item in "abc":
+            api.ask(client, user(item), tool_choice=forcing_read_file(api))
+    assert "no price for 'scripted'" in run.outcome.reason
+    assert len(provider.requests) == 1
+
+
+def test_a_loop_that_forces_a_tool_on_every_turn_is_stopped(provider):
+    provider.says(STUCK)
+    api, watched, history = Api("chat", provider), Watched(), [user("task")]
+    client = api.client()
+    with watched.governor.start_sync() as run:
+        for _ in range(13):
+            reply = api.ask(client, *history, tool_choice=forcing_read_file(api)).choices[0].message
+            result = {"role": "tool", "tool_call_id": reply.tool_calls[0].id, "content": "Error"}
+            history += [reply, result]
+    assert run.outcome.status == "halted"
+    assert [step.calls[0].result for step in watched.steps[:3]] == [None, "Error", "Error"]

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from governor import Deadline, Governor, Stopped, current_run, stop_when
+from governor import Deadline, Governor, Step, Stopped, current_run, stop_when
 from tests.adapters.agents import FRAMEWORKS, each_of, governed
 from tests.adapters.provider import MODEL, Say
 from tests.adapters.support import DONE, STUCK, Watched, budget, busy, client_of, reads
@@ -98,3 +98,39 @@ async def test_a_deadline_around_the_agent_cancels_its_request(provider, build):
         "exhausted",
         "Deadline",
     )
+
+
+async def test_a_step_that_an_exception_ends_is_logged_with_its_tools(provider, build):
+    class Abort(BaseException):
+        """No framework turns this into a tool's result."""
+
+    def read_file(path: str) -> str:
+        """Read a file."""
+        raise Abort
+
+    provider.says(reads("a"))
+    watched = Watched(budget(1))
+    with pytest.raises((Abort, BaseExceptionGroup)):
+        await build(provider, watched.governor, tool=read_file)("task")
+    assert [event["tools"] for event in watched.named("iteration")] == [["read_file"]]
+    assert watched.ending["spent"] == 0.1
+
+
+async def test_a_stop_does_not_reach_the_next_invocation(provider, build):
+    provider.script, watched = busy(), Watched(budget(0.15))
+    agent = build(provider, watched.governor)
+    assert (await agent("one")).outcome.status == "exhausted"
+    assert current_run(required=False) is None
+    provider.says(DONE)
+    assert await agent("two") == "done"
+    assert not any(event.get("parent_id") for event in watched.named("run_started"))
+
+
+async def test_a_task_that_outlives_a_stopped_run_is_refused(provider, build):
+    governor = Watched(stop_when(lambda run, step: True)).governor
+    agent = build(provider, governor)
+    async with governor.start() as run:
+        await run.record(Step())
+        late = asyncio.create_task(agent("task"))
+    assert (await late).outcome.run_id == run.id
+    assert not provider.requests

@@ -16,7 +16,7 @@ CHAT = Chat()
 def test_results_find_their_calls_in_any_order(order):
     calls = [ToolCall(name="tool", id=f"call_{n}") for n in range(5)]
     results = [Prompt(results=[Result(f"call_{n}", n)]) for n in order]
-    answered = History([Reply(calls=calls), *results]).answered(calls)
+    answered = History([Reply(calls=calls), *results], lambda each: each).answered(calls)
     assert [call.result for call in answered] == list(range(5))
 
 
@@ -32,6 +32,24 @@ def test_each_request_begins_with_the_one_before(turns, are_ids_reused):
         new += [{"role": "tool", "tool_call_id": id, "content": "failed"} for id in ids]
         messages += new
         expected += new + [{"role": "user", "content": "Stop that."}] * is_nudged
-        history = History(map(CHAT.message, messages))
+        history = History(messages, CHAT.message)
         nudge = "Stop that." if is_nudged else None
-        assert nudges.insert(messages, history, nudge, CHAT.add_nudge) == expected
+        assert nudges.insert(history, nudge, CHAT.add_nudge) == expected
+
+
+def test_a_long_history_is_read_no_more_than_a_short_one():
+    def read(message):
+        readings[-1] += 1
+        return CHAT.message(message)
+
+    nudges, messages, readings = Nudges(), [{"role": "user", "content": "task"}], []
+    for turn in range(300):
+        call = ToolCall(name="tool", id=f"call_{turn}")
+        messages.append({"role": "assistant", "tool_calls": [{"id": call.id}]})
+        messages.append({"role": "tool", "tool_call_id": call.id, "content": f"result {turn}"})
+        readings.append(0)
+        history = History(messages, read)
+        assert history.answered([call])[0].result == f"result {turn}"
+        nudged = nudges.insert(history, "Stop that." if turn == 3 else None, CHAT.add_nudge)
+    assert nudged[9] == {"role": "user", "content": "Stop that."}
+    assert readings[-1] == readings[10]

@@ -5,7 +5,7 @@ import pytest
 from governor import Budget, Governor, MaxIterations, Stopped, current_run
 from tests.adapters.agents import pydantic_model
 from tests.adapters.provider import Say
-from tests.adapters.support import DONE, STUCK, Watched, budget, busy, read_file, reads
+from tests.adapters.support import DONE, STUCK, Watched, budget, busy, client_of, read_file, reads
 
 pytest.importorskip("pydantic_ai")
 
@@ -14,6 +14,8 @@ from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.exceptions import RetryModelRequest, ToolFailed
 from pydantic_ai.messages import ModelResponse, TextPart
 from pydantic_ai.models.function import FunctionModel
+from pydantic_ai.models.openrouter import OpenRouterModel
+from pydantic_ai.providers.openrouter import OpenRouterProvider
 from pydantic_ai.usage import RequestUsage
 
 from governor_adapters.pydantic_ai import GovernorCapability
@@ -123,3 +125,13 @@ async def test_a_capability_given_to_both_the_agent_and_the_run_counts_once(prov
     capability = GovernorCapability(watched.governor)
     await agent_of(provider, watched.governor).run("task", capabilities=[capability])
     assert watched.ending["spent"] == 0.1
+
+
+@pytest.mark.parametrize(("is_byok", "spent"), [(False, 0.01), (True, 0.21)])
+async def test_openrouters_cost_includes_what_the_callers_own_key_paid(provider, is_byok, spent):
+    details = {"upstream_inference_cost": 0.2}
+    provider.says(Say("done", usage={"cost": 0.01, "is_byok": is_byok, "cost_details": details}))
+    router = OpenRouterProvider(openai_client=client_of("openai", provider, is_async=True))
+    watched, model = Watched(), OpenRouterModel("openai/gpt-4o", provider=router)
+    await Agent(model, capabilities=[GovernorCapability(watched.governor)]).run("task")
+    assert watched.ending["spent"] == spent

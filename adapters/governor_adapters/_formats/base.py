@@ -77,11 +77,6 @@ def count(value: object, *path: str) -> int:
     return int(found) if isinstance(found, int | float) and 0 <= found <= 10**14 else 0
 
 
-def dollars(value: object, *path: str) -> float | None:
-    found = get(value, *path)
-    return found if isinstance(found, int | float) and 0 <= found <= 1e5 else None
-
-
 def text_of(content: object) -> str:
     """The text of a string, or of a list of content blocks."""
     texts = (string(block) or string(block, "text") for block in each(content))

@@ -1,7 +1,7 @@
 """The usage block that OpenAI's two APIs share, under two sets of names."""
 
 from governor import Usage
-from governor_adapters._formats.base import count, dollars, get, reported
+from governor_adapters._formats.base import count, get, reported
 
 
 def tokens(usage: object, model: str, sent: str, received: str) -> Usage | None:
@@ -19,7 +19,12 @@ def tokens(usage: object, model: str, sent: str, received: str) -> Usage | None:
 
 def reported_cost(usage: object) -> float | None:
     """OpenRouter's. With the caller's own provider key, `cost` is only OpenRouter's fee."""
-    cost = dollars(usage, "cost")
+    cost = _dollars(usage, "cost")
     if cost is not None and get(usage, "is_byok"):
-        return cost + (dollars(usage, "cost_details", "upstream_inference_cost") or 0)
+        return cost + (_dollars(usage, "cost_details", "upstream_inference_cost") or 0)
     return cost
+
+
+def _dollars(value: object, *path: str) -> float | None:
+    found = get(value, *path)
+    return found if isinstance(found, int | float) and 0 <= found <= 1e5 else None
