@@ -93,7 +93,7 @@ class Replayer:
         if isinstance(condition, RepeatedFailure):
             most = recording.most_failures_in_a_row
             if most < condition.n and not (self._times_steps and recording.has_times):
-                return f"never {condition.n} failures in a row" if most else "no step failed"
+                return f"at most {most} failed in a row" if most else "no step failed"
         if not self._warns_of_limits and _is_out_of_reach(condition, recording):
             return "the run stays within it"
         return None
