@@ -31,6 +31,9 @@ class Condition(ABC):
     def __or__(self, other: object) -> NoReturn:
         raise TypeError("the argument list is the 'or': write Governor(a, b) instead of a | b")
 
+    def __repr__(self) -> str:
+        return f"<{self._title()}>"
+
     def _title(self) -> str:
         """The name under which verdicts and outcomes report this condition."""
         return type(self).__name__

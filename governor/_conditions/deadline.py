@@ -1,5 +1,7 @@
 """A cap on time."""
 
+from datetime import timedelta
+
 from governor._conditions.contract import Limit, Progress
 from governor._values.outcome import Status
 from governor._values.settings import positive_number
@@ -9,11 +11,13 @@ from governor._values.stop import Stop
 class Deadline(Limit):
     """End the run after `seconds`. A single step that takes longer than `step` is a failure."""
 
-    def __init__(self, seconds: float | None = None, *, step: float | None = None) -> None:
+    def __init__(
+        self, seconds: float | timedelta | None = None, *, step: float | timedelta | None = None
+    ) -> None:
         if seconds is None and step is None:
             raise ValueError("Deadline needs seconds, step= or both, as in Deadline(600, step=60)")
-        self.seconds = None if seconds is None else positive_number("Deadline(seconds)", seconds)
-        self.step = None if step is None else positive_number("Deadline(step=)", step)
+        self.seconds = _seconds("Deadline(seconds)", seconds)
+        self.step = _seconds("Deadline(step=)", step)
 
     def _stop(self, progress: Progress) -> Stop | None:
         if self.seconds is None or progress.elapsed < self.seconds:
@@ -30,3 +34,8 @@ class Deadline(Limit):
         if self.seconds is None or not progress.started or not elapsed:
             return None
         return int((self.seconds - elapsed) * progress.started / elapsed)
+
+
+def _seconds(name: str, time: float | timedelta | None) -> float | None:
+    number = time.total_seconds() if isinstance(time, timedelta) else time
+    return None if number is None else positive_number(name, number)

@@ -16,9 +16,8 @@ class MaxIterations(Limit):
         if progress.started < self.n:
             return None
         evidence = {"limit": self.n, "iterations": progress.started}
-        return Stop(
-            Status.EXHAUSTED, self._title(), f"reached the limit of {self.n} steps", evidence
-        )
+        reason = f"reached the limit of {self.n} step{'s' * (self.n != 1)}"
+        return Stop(Status.EXHAUSTED, self._title(), reason, evidence)
 
     def _steps_left(self, progress: Progress) -> int:
         return self.n - progress.started

@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from governor._detection.arguments import essence, parsed
+from governor._detection.findings import REFUSED
 from governor._detection.noise import without_noise
 from governor._detection.rendering import render
 from governor._values.step import Step, ToolCall
@@ -35,6 +36,11 @@ def step_fingerprint(step: Step) -> str | None:
     if step.calls:
         return _batch_signature(step.calls, frozenset())
     return digest(without_noise(step.text)) if step.text else None
+
+
+def was_refused(step: Step) -> bool:
+    """Whether each call's result is the detector's own refusal of a repeat."""
+    return bool(step.calls) and all(REFUSED in result_text(call)[:2000] for call in step.calls)
 
 
 def batch_as_one(calls: list[ToolCall], ignored: frozenset[str]) -> ToolCall:

@@ -2,6 +2,7 @@
 
 from functools import partial
 from types import TracebackType
+from typing import NoReturn
 
 from governor._runtime import closing
 from governor._runtime.context import current
@@ -75,6 +76,11 @@ class Boundary:
 class Block:
     def __init__(self, policy: Policy, options: Options) -> None:
         self._begin = partial(Boundary, policy, options, ASYNC)
+
+    def __enter__(self, *_: object) -> NoReturn:
+        raise TypeError("write `async with governor.start()`, or `with governor.start_sync()`")
+
+    __exit__ = __enter__
 
     async def __aenter__(self) -> Run:
         self._boundary = self._begin()

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from governor._detection.fingerprints import failure_signature, step_fingerprint
+from governor._detection.fingerprints import failure_signature, step_fingerprint, was_refused
 from governor._runtime import stops
 from governor._runtime.bill import Basis
 from governor._runtime.log import LOG_VERSION, Log
@@ -24,6 +24,7 @@ class Reporter:
     def __init__(self, log: Log, state: RunState, wallet: Wallet, identity: dict[str, Any]) -> None:
         self._log, self._state, self._wallet, self._identity = log, state, wallet, identity
         self._said: set[object] = set()
+        self._last_fingerprint: str | None = None
 
     def event(self, name: str, level: str = "info", /, **fields: Any) -> None:
         if self._log.is_on:
@@ -69,7 +70,7 @@ class Reporter:
             false_done=check == "failed",
             tools=[clip_text(call.name, 200) for call in step.calls[:_TOOLS_LOGGED]],
             user_messages=admission.user_messages,
-            fingerprint=step_fingerprint(step),
+            fingerprint=self._fingerprint(step),
             failure=None if step.error is None else failure_signature(describe(step.error)),
             action=decision.action if isinstance(decision, Verdict) else "halt",
             condition=decision.condition,
@@ -77,6 +78,12 @@ class Reporter:
             evidence=clip(decision.evidence or None),
         )
         self._budgets_low()
+
+    def _fingerprint(self, step: Step) -> str | None:
+        """A refused call is logged as the repeat that it is, or a replay would see a new result."""
+        if not (self._last_fingerprint and was_refused(step)):
+            self._last_fingerprint = step_fingerprint(step)
+        return self._last_fingerprint
 
     def _budgets_low(self) -> None:
         for room in self._wallet.rooms():

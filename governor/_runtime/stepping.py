@@ -15,7 +15,7 @@ from governor._runtime.core import Core
 from governor._runtime.interrupting import Interrupted, interruptible, ringing_on_stop, wait_for
 from governor._runtime.recording import cut_short, overrun, record
 from governor._runtime.waiting import ASYNC, Waiting
-from governor._values.errors import Stopped
+from governor._values.errors import PermanentError, Stopped
 from governor._values.http_errors import is_wait, retry_after
 from governor._values.outcome import Outcome
 from governor._values.step import Step
@@ -86,7 +86,11 @@ async def drive(boundary: Boundary, step: Callable[[Any], Any], observe: Observe
         value = step(core.handle)
         if not inspect.isawaitable(value):
             return value
-        return await value if waiting is ASYNC else await wait_for(core, waiting, lambda: value)
+        result = await (value if waiting is ASYNC else wait_for(core, waiting, lambda: value))
+        if inspect.iscoroutine(result):
+            result.close()
+            raise PermanentError("the step returned a coroutine; it is missing an await")
+        return result
 
     await boundary.open()
     try:

@@ -1,4 +1,5 @@
 import math
+from datetime import timedelta
 
 import pytest
 
@@ -130,7 +131,7 @@ def test_state_that_cannot_be_saved_fails_the_run(tmp_path):
     assert "JSON" in outcome.reason
 
 
-@pytest.mark.parametrize("limit", [MaxIterations(6), Budget(0.6), Deadline(650)])
+@pytest.mark.parametrize("limit", [MaxIterations(6), Budget(0.6), Deadline(timedelta(seconds=650))])
 def test_wrap_up_warns_once_before_any_limit(limit):
     _, actions = play([limit, WrapUp(2)], [new_step(cost=0.1, at=100 * n) for n in range(1, 7)])
     assert actions == ["continue"] * 3 + ["nudge"] + ["continue"] * 2

@@ -87,3 +87,14 @@ def test_a_replay_of_the_log_sees_no_loop_in_what_a_person_asked_for_again(tmp_p
             run.record(same_step(user="Again." if number < 6 else None))
     [recorded] = read_runs(tmp_path / "log")
     assert len({step.calls[0].result for step in recorded.steps}) == 12
+
+
+def test_a_refused_call_is_logged_as_the_repeat_that_it_is():
+    events = Events()
+    with quiet(on_event=events).start_sync() as run:
+        while run.outcome is None:
+            refusal = run.check_call("look", {"q": "a"})
+            call = ToolCall(name="look", arguments={"q": "a"}, result=refusal or "the same")
+            run.record(Step(calls=[call]))
+    assert refusal
+    assert len({event["fingerprint"] for event in events.named("iteration")}) == 1

@@ -181,3 +181,8 @@ async def test_different_failures_in_groups_are_different():
     groups = [ExceptionGroup("tools", [kind()]) for kind in (KeyError, OSError, EOFError)]
     outcome = await quiet(RepeatedFailure(2)).run(script(*groups, Step(done=True)))
     assert (outcome.status, outcome.error) == ("complete", None)
+
+
+async def test_a_forgotten_await_fails_at_once():
+    outcome = await quiet().run(script(hang))
+    assert (outcome.iterations, "missing an await" in outcome.reason) == (1, True)

@@ -48,7 +48,7 @@ def test_no_number_means_unlimited(limit, value):
         (lambda: Stall(3) & Budget(1), "run.spent"),
         (lambda: KillSwitch() & Stall(3), "before a step"),
         (lambda: Stall(3) | Stall(4), "Governor(a, b)"),
-        (lambda: Governor([Stall(3)]), "own argument"),
+        (lambda: Governor([Stall(3)]), "[<Stall>] is not a condition; pass each"),
         (lambda: Governor(LoopDetector), "LoopDetector(...)"),
         (lambda: Governor(lambda run, step: True), "stop_when"),
         (lambda: Governor(escalation="scaledown"), "ScaleDown()"),
@@ -58,6 +58,7 @@ def test_no_number_means_unlimited(limit, value):
         (lambda: Governor(log="no/such/folder/log.jsonl"), "does not exist"),
         (lambda: Governor(on_event=hang), "plain function"),
         (lambda: Governor(dry_run="false"), "True or False"),
+        (lambda: Governor().start().__enter__(), "async with"),
         (lambda: Governor().start(run_id=7), "string"),
     ],
 )
