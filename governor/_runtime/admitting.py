@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from governor._conditions.contract import flattened
 from governor._conditions.loop_detector import LoopDetector
-from governor._runtime import stops
+from governor._runtime import paying, stops
 from governor._runtime.context import encloses, enclosing, last_admitted
 from governor._runtime.core import Core
 from governor._runtime.interrupting import ringing_on_stop
@@ -49,7 +49,7 @@ async def try_to_admit(
     """Put the step in flight, or say why not."""
     state = core.state
     with state.lock:
-        if stop := core.obstruction():
+        if stop := core.obstruction() or _unpriced_in_flight(core):
             return stop
         if state.is_closed:
             raise RuntimeError(f"run {core.id} was left open in the store; start() it again first")
@@ -84,6 +84,12 @@ async def try_to_admit(
             core.wallet.post(admission.ticket, admission.bill, NOTHING)
             await core.send(waiting)
     return stop
+
+
+def _unpriced_in_flight(core: Core) -> Stop | None:
+    """A step that was charged at an unknown price may never be recorded."""
+    steps = () if core.policy.dry_run else core.state.in_flight.values()
+    return next(filter(None, (paying.unknown_cost(core, step.bill) for step in steps)), None)
 
 
 def _begin(core: Core, admission: Admission) -> None:

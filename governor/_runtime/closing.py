@@ -31,7 +31,7 @@ async def end_by_itself(core: Core, waiting: Waiting) -> None:
             state.latch(kill)
         return
     with suppress(Interrupted):
-        check = await verify(core, waiting)
+        check = state.last_check or await verify(core, waiting)
         with state.lock:
             if check not in (None, "passed") and not core.policy.dry_run:
                 state.latch(stops.unverified(check))

@@ -120,7 +120,7 @@ class Judgement:
         if stop and not (core.policy.dry_run and is_done):
             return stop
         if is_done:
-            self.check = await verify(core, waiting)
+            self.check = core.state.last_check = await verify(core, waiting)
             if self.check in (None, "passed") or core.policy.dry_run:
                 return stops.DONE
         if stop := core.kill() or self._admission.would_stop or unknown or self._first_halt():

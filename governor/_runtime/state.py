@@ -84,6 +84,8 @@ class RunState:
         self.failures_in_a_row = 0
         self.nudge: str | None = None
         self.nudges = 0
+        self.last_check: str | None = None
+        """What `verify` said of the latest step, if no step has begun since."""
         self.escalations = Escalations()
         self.user_messages = 0
         self.condition_states: dict[str, dict[str, Any]] = {}
@@ -141,7 +143,7 @@ class RunState:
         return False
 
     def begin(self, admission: Admission) -> None:
-        admission.began = self.elapsed
+        admission.began, self.last_check = self.elapsed, None
         self.in_flight[admission.ticket] = admission
 
     def find(self, ticket: str | None, caller: object) -> Admission | None:

@@ -328,3 +328,12 @@ def test_a_loop_that_forces_a_tool_on_every_turn_is_stopped(provider):
             history += [reply, result]
     assert run.outcome.status == "halted"
     assert [step.calls[0].result for step in watched.steps[:3]] == [None, "Error", "Error"]
+
+
+def test_calls_that_are_never_answered_and_have_no_price_are_not_free(api, provider):
+    provider.script, client = busy(), api.client()
+    with Governor(Budget(5), log=False).start_sync() as run:
+        for item in "abc":
+            api.ask(client, user(item))
+    assert "no price for 'scripted'" in run.outcome.reason
+    assert len(provider.requests) == 1

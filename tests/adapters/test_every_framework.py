@@ -73,7 +73,8 @@ async def test_an_answer_beats_a_halt_on_the_same_step(provider, build):
 
 
 async def test_an_answer_that_fails_the_check_is_a_failed_run(provider, build):
-    halted = await build(provider, Watched(verify=lambda run: False).governor)("task")
+    answers = iter([False, True])  # a second check would pass
+    halted = await build(provider, Watched(verify=lambda run: next(answers)).governor)("task")
     assert (halted.outcome.status, halted.outcome.condition) == ("failed", "verify")
 
 
