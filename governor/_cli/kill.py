@@ -5,7 +5,7 @@ import click
 from governor import Governor
 from governor._cli.options import run_id_type, setting_option
 from governor._cli.output import printable
-from governor._cli.stores import shared_store
+from governor._cli.stores import files_of, shared_store
 
 
 @click.command()
@@ -21,9 +21,11 @@ def command(run_id: str, store: str | None) -> None:
     Example:
       governor kill nightly-42 --store sqlite:///governor.db
     """
-    if not Governor(store=shared_store(store), log=False).kill_sync(run_id):
+    url = shared_store(store)
+    if not Governor(store=url, log=False).kill_sync(run_id):
+        name = next(iter(files_of(url)), None)  # any other URL may hold a password
         raise click.ClickException(
-            f"the store has no run {printable(run_id)}; `governor status` lists its runs. "
+            f"the store{f' at {printable(name)}' if name else ''} has no run {printable(run_id)}; `governor status` lists its runs. "
             "A run that starts under this id later will be stopped."
         )
     click.echo(f"Killed {printable(run_id)}.")

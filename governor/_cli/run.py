@@ -30,7 +30,23 @@ from governor._runtime.policy_values import text
 _TEXT = Value(text)
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
+class _Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """A limit written after the command would go to the command, and guard nothing."""
+        given = list(args)
+        rest = super().parse_args(ctx, args)
+        agent = ctx.params.get("agent") or ()
+        if "--" not in given[: len(given) - len(agent)]:
+            ours = {flag for parameter in self.params for flag in parameter.opts}
+            for flag in ours.intersection(word.partition("=")[0] for word in agent[1:]):
+                raise click.UsageError(
+                    f"{flag} comes after the command. Put our flags first, then --, then the "
+                    "command with its own."
+                )
+        return rest
+
+
+@click.command(cls=_Command, context_settings={"allow_interspersed_args": False})
 @click.option("--until", type=_TEXT, metavar="CMD", help="A shell command that exits 0 when done.")
 @click.option("--marker", type=_TEXT, metavar="TEXT", help="What the agent prints to claim done.")
 @click.option("--score", type=_TEXT, metavar="CMD", help="A shell command that prints a score.")
@@ -103,6 +119,8 @@ def _check_usage(program: str, marker: str | None, score: str | None, settings: 
     if shutil.which(program) is None:
         problem = "is not an executable file" if os.path.exists(program) else "was not found"
         hint = ". COMMAND gets no shell; for one, use sh -c '...'" if " " in program else ""
+        if os.sep not in program and shutil.which(f"./{program}"):
+            problem, hint = "is not on PATH", f"; write ./{printable(program)}"
         raise click.UsageError(f"the command {printable(shlex.quote(program))} {problem}{hint}")
     if marker is not None and "\n" in marker:
         raise click.UsageError("--marker must fit on one line")

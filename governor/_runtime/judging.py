@@ -18,6 +18,7 @@ from governor._runtime.escalating import escalate
 from governor._runtime.interrupting import Interrupted, wait_for
 from governor._runtime.state import Admission
 from governor._runtime.waiting import Waiting
+from governor._values.clip import describe
 from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Stop
@@ -134,7 +135,10 @@ class Judgement:
     def _first_halt(self) -> Stop | None:
         for _, verdict in self._verdicts:
             if verdict.action == "halt":
-                return _stop_from(verdict)
+                stop, error = _stop_from(verdict), self._step.error
+                if stop.status is Status.FAILED and error is not None:
+                    return replace(stop, detail=describe(error))
+                return stop
         return None
 
     async def _resolve_suspicions(self, waiting: Waiting) -> Stop | None:

@@ -180,3 +180,10 @@ def test_a_program_that_cannot_be_started_fails_at_once(here):
     result = here.governor("run", "--json", "--", "./agent")
     assert (result.returncode, json.loads(result.stdout)["iterations"]) == (5, 1)
     assert "./agent" in result.stderr
+
+
+def test_a_limit_after_the_command_is_an_error_unless_it_is_the_commands_own(inline):
+    misplaced = inline.governor("run", "touch", "ran", "--max-iterations=2")
+    assert (misplaced.returncode, "comes after the command" in misplaced.stderr) == (2, True)
+    own = inline.governor("run", "--max-iterations", "1", "--", "echo", "--budget")
+    assert (own.returncode, own.stdout) == (4, "--budget\n")

@@ -37,6 +37,7 @@ def failures(*errors):
 def test_only_the_same_failure_in_a_row_counts():
     run, _ = play([RepeatedFailure(3)], failures("a", "a", None, "a", "a", "b", "b", "b", "b"))
     assert (run.outcome.status, run.outcome.evidence["steps"]) == ("failed", [6, 8])
+    assert run.outcome.reason == "the same error ended 3 steps in a row, steps 6-8: b"
 
 
 def test_noise_does_not_hide_a_repeated_failure():

@@ -10,6 +10,7 @@ _UNKNOWN_COST = (
     "the command reported no cost that can be counted. Use claude -p --output-format stream-json "
     "--verbose, or codex exec --json with --model, or say what a step costs with --reserve"
 )
+_ADVICE_FOR_PYTHON = ("empty_step", "unknown_cost")
 
 
 def narrate(event: Mapping[str, Any]) -> None:
@@ -19,7 +20,11 @@ def narrate(event: Mapping[str, Any]) -> None:
         say(f"step {event['iteration']}: {', '.join(_facts(event))}")
     elif event["event"] == "budget_low":
         say("warning: most of the budget is spent")
-    elif event["level"] == "warning" and event["event"] != "empty_step" and event.get("reason"):
+    elif (
+        event["level"] == "warning"
+        and event["event"] not in _ADVICE_FOR_PYTHON
+        and event.get("reason")
+    ):
         say(f"warning: {event['reason']}")
 
 
@@ -50,7 +55,7 @@ def _reason(outcome: Outcome) -> str:
     if outcome.evidence.get("cost") == "unknown":
         return _UNKNOWN_COST
     if outcome.condition == "RepeatedFailure":
-        return f"{outcome.reason}: {outcome.error}"
+        return f"{outcome.evidence.get('count')} steps in a row failed alike: {outcome.error}"
     return outcome.reason
 
 
