@@ -24,8 +24,9 @@ def command(run_id: str, store: str | None) -> None:
     url = shared_store(store)
     if not Governor(store=url, log=False).kill_sync(run_id):
         name = next(iter(files_of(url)), None)  # any other URL may hold a password
+        where = f" at {printable(name)}" if name else ""
         raise click.ClickException(
-            f"the store{f' at {printable(name)}' if name else ''} has no run {printable(run_id)}; `governor status` lists its runs. "
+            f"the store{where} has no run {printable(run_id)}; `governor status` lists its runs. "
             "A run that starts under this id later will be stopped."
         )
     click.echo(f"Killed {printable(run_id)}.")
