@@ -9,16 +9,22 @@ import tracemalloc
 
 from governor import Budget, Governor, Step, ToolCall
 
-TIME_IMPORT = (
-    "import time; t = time.perf_counter(); import governor; print(time.perf_counter() - t)"
-)
+IMPORTS = {
+    "import governor": "import governor",
+    "pydantic and one model": "import pydantic; pydantic.create_model('Empty')",
+}
 
 
-def import_milliseconds():
+def milliseconds(code):
     env = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    command = [sys.executable, "-c", TIME_IMPORT]
-    times = [float(subprocess.check_output(command, env=env)) for _ in range(21)]
-    return 1000 * statistics.median(times[1:])
+    timed = f"import time; t = time.perf_counter(); {code}; print(time.perf_counter() - t)"
+    return 1000 * float(subprocess.check_output([sys.executable, "-c", timed], env=env))
+
+
+def show_imports():
+    rounds = [[milliseconds(code) for code in IMPORTS.values()] for _ in range(21)]
+    for title, times in zip(IMPORTS, zip(*rounds[1:], strict=True), strict=True):
+        print(f"{title}: median {statistics.median(times):.0f} ms, best {min(times):.0f} ms")
 
 
 def step(number, **fields):
@@ -37,7 +43,7 @@ def show_memory(title, work, marks):
 
 
 if __name__ == "__main__":
-    print(f"import governor, median of 20: {import_milliseconds():.0f} ms")
+    show_imports()
     governor = Governor(Budget(1000), *Governor().conditions[1:], defaults=False, log=False)
     with governor.start_sync() as run:
         show_memory("steps of one run", lambda n: run.record(step(n)), (1000, 100_000))

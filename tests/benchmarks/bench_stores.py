@@ -16,17 +16,23 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.stores.redis_process import RedisProcess
 
 STEPS = 5_000
-CONCURRENCY = (1, 50, 1000)
+CASES = ((1, True), (1, False), (50, False), (1000, False))
 
 
-async def seconds_for(url, runs):
+async def seconds_for(url, runs, blocking):
+    def plain_step(run):
+        return Step(cost=0.01, done=run.iterations + 1 >= STEPS // runs)
+
     async def step(run):
         await asyncio.sleep(0)
-        return Step(cost=0.01, done=run.iterations + 1 >= STEPS // runs)
+        return plain_step(run)
 
     governor = Governor(Budget(1e6, key="team"), store=url, log=False, defaults=False)
     began = time.perf_counter()
-    outcomes = await asyncio.gather(*(governor.run(step) for _ in range(runs)))
+    if blocking:
+        outcomes = [governor.run_sync(plain_step)]
+    else:
+        outcomes = await asyncio.gather(*(governor.run(step) for _ in range(runs)))
     elapsed = time.perf_counter() - began
     assert {outcome.status for outcome in outcomes} == {"complete"}
     assert sum(outcome.iterations for outcome in outcomes) == STEPS
@@ -34,12 +40,13 @@ async def seconds_for(url, runs):
 
 
 async def measure(name, url, count_trips=lambda: 0):
-    for runs in CONCURRENCY:
+    for runs, blocking in CASES:
         before = count_trips()
-        elapsed = await seconds_for(url, runs)
+        elapsed = await seconds_for(url, runs, blocking)
         trips = count_trips() - before
         print(
-            f"{name:<7}{runs:>6,} runs {STEPS / elapsed:>8,.0f} steps/s "
+            f"{name:<7}{'blocking' if blocking else 'async':<9}{runs:>6,} runs "
+            f"{STEPS / elapsed:>8,.0f} steps/s "
             f"{elapsed / STEPS * 1000:>6.3f} ms/step"
             + (f" {trips / STEPS:>5.2f} round trips/step" if trips else "")
         )
