@@ -1,7 +1,7 @@
 """Which invocation of a LangGraph graph a hook belongs to, and when that invocation ends.
 
 Middleware has no hook for an exception, an interrupt or an abandoned stream. Callbacks are told of
-all three, so importing this module adds one handler to LangChain's runnables.
+all three, so importing this module adds two handlers to LangChain's runnables.
 """
 
 import asyncio
@@ -19,15 +19,17 @@ from governor_adapters._formats.base import get
 from governor_adapters._handle import block
 
 
-class Invocations(BaseCallbackHandler):
+class _ChainHandler(BaseCallbackHandler):
     run_inline = True
     ignore_llm = ignore_chat_model = ignore_agent = ignore_retriever = ignore_retry = True
     ignore_custom_event = True
 
+
+class Invocations(_ChainHandler):
     def __init__(self) -> None:
         self._parents: dict[UUID, UUID] = {}
         self._agents: dict[UUID, AgentRun] = {}
-        self._closing: set[asyncio.Task[object]] = set()
+        self.closing: dict[UUID, asyncio.Task[object]] = {}
 
     @property
     def agent(self) -> AgentRun | None:
@@ -62,9 +64,26 @@ class Invocations(BaseCallbackHandler):
         if agent.handle.is_blocking:
             block(ending)
         else:
-            self._closing.add(task := asyncio.create_task(ending))
-            task.add_done_callback(self._closing.discard)
+            task = self.closing[run_id] = asyncio.create_task(ending)
+            task.add_done_callback(lambda _: self.closing.pop(run_id))
+
+
+class _Closings(_ChainHandler):
+    """Holds an async invocation until its run has ended, which a plain callback cannot wait for."""
+
+    @property
+    def ignore_chain(self) -> bool:
+        # For each async callback, a blocking invocation would have to start an event loop.
+        return not invocations.closing
+
+    async def on_chain_end(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        if task := invocations.closing.get(run_id):
+            await asyncio.shield(task)
+
+    async def on_chain_error(self, *_: Any, run_id: UUID, **__: Any) -> None:
+        await self.on_chain_end(run_id=run_id)
 
 
 invocations = Invocations()
-register_configure_hook(ContextVar("governor_invocations", default=invocations), inheritable=True)
+for _handler in (invocations, _Closings()):
+    register_configure_hook(ContextVar("governor", default=_handler), inheritable=True)

@@ -6,6 +6,7 @@ from governor._detection.arguments import essence, parsed
 from governor._detection.findings import REFUSED
 from governor._detection.noise import without_noise
 from governor._detection.rendering import render
+from governor._values.clip import clip
 from governor._values.step import Step, ToolCall
 
 
@@ -40,7 +41,9 @@ def step_fingerprint(step: Step) -> str | None:
 
 def was_refused(step: Step) -> bool:
     """Whether each call's result is the detector's own refusal of a repeat."""
-    return bool(step.calls) and all(REFUSED in result_text(call)[:2000] for call in step.calls)
+    return bool(step.calls) and all(
+        REFUSED in f"{clip(call.error)}{clip(call.result)}" for call in step.calls
+    )
 
 
 def batch_as_one(calls: list[ToolCall], ignored: frozenset[str]) -> ToolCall:

@@ -128,7 +128,7 @@ async def test_a_durable_store_gets_the_end_of_a_failed_async_run(provider, tmp_
     watched = Watched(store=f"sqlite:///{tmp_path}/runs.db")
     with pytest.raises(Exception, match="scripted failure"):
         await agent_of(provider, watched.governor).ainvoke(TASK)
-    assert watched.ending["status"] == "failed"
+    assert watched.ending["status"] == watched.governor.runs_sync()[0].status == "failed"
 
 
 async def test_streamed_events_and_batches(provider):

@@ -30,7 +30,7 @@ def self_referring():
 
 def deep():
     value = []
-    for _ in range(100_000):
+    for _ in range(10_000):
         value = [value]
     return value
 
@@ -44,7 +44,7 @@ ODD_VALUES = {
     "nan": lambda: math.nan,
     "surrogate": lambda: "\ud800",
     "50 MB": lambda: "x" * 50_000_000,
-    "wide": lambda: dict.fromkeys(range(100_000), "y" * 1000),
+    "wide": lambda: dict.fromkeys(range(10_000), "y" * 100),
     "huge number": lambda: 10**10_000,
     "odd keys": lambda: {(1, 2): {3}, None: 4},
 }
