@@ -5,8 +5,7 @@ from pathlib import Path
 
 from governor._runtime.link import link_to
 from governor._runtime.policy_schema import PolicyError
-
-_SQLITE = "sqlite:///"
+from governor._stores.urls import canonical, sqlite_path
 
 
 def named_store(given: str | None) -> str | None:
@@ -15,9 +14,9 @@ def named_store(given: str | None) -> str | None:
 
 def shared_store(given: str | None) -> str:
     """The store for commands that meet in it: the one named, else a file in the state folder."""
-    url = named_store(given) or _SQLITE + str(_state_folder() / "governor" / "governor.db")
+    url = named_store(given) or f"sqlite:///{_state_folder() / 'governor' / 'governor.db'}"
     try:
-        is_durable = link_to(url).store.durable
+        is_durable = link_to(canonical(url)).store.durable
     except ValueError as error:
         raise PolicyError(str(error)) from None
     if not is_durable:
@@ -29,10 +28,8 @@ def shared_store(given: str | None) -> str:
 
 def files_of(url: str | None) -> list[str]:
     """A SQLite store's database, and the files that SQLite keeps beside it."""
-    if url is None or not url.lower().startswith(_SQLITE):
-        return []
-    path = os.path.expanduser(url[len(_SQLITE) :])
-    return [path + suffix for suffix in ("", "-wal", "-shm", "-journal")]
+    path = url and sqlite_path(url)
+    return [path + suffix for suffix in ("", "-wal", "-shm", "-journal")] if path else []
 
 
 def _state_folder() -> Path:

@@ -121,9 +121,7 @@ async def _reserve(
 ) -> Obstacle | None:
     wallet = core.wallet
     arguments = admission.ticket, admission.bill, wallet.step_size(), around
-    if not wallet.is_durable:
-        return wallet.reserve(*arguments)
-    return await waiting.call(partial(wallet.reserve, *arguments))
+    return await core.call(waiting, partial(wallet.reserve, *arguments))
 
 
 async def _wait_in_line(

@@ -1,11 +1,10 @@
 """Asking the classifier about a suspicion: seldom, within the budget, and never to a run's harm."""
 
-import hashlib
 from functools import partial
 
 import anyio
 
-from governor._detection.fingerprints import step_fingerprint
+from governor._detection.fingerprints import digest, step_fingerprint
 from governor._escalation.classifier import (
     Classification,
     Classifier,
@@ -60,9 +59,7 @@ async def escalate(
 
 def _key(suspicion: Verdict, step: Step) -> str:
     evidence = suspicion.evidence.get("signature") or (suspicion.reason, step_fingerprint(step))
-    return hashlib.blake2b(
-        ascii((suspicion.condition, evidence)).encode(), digest_size=8
-    ).hexdigest()
+    return digest(ascii((suspicion.condition, evidence)))
 
 
 async def _ask_within_budget(

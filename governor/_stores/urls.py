@@ -17,8 +17,10 @@ def open_store(url: str) -> Store:
     scheme, rest = (parts[1].lower(), parts[2]) if parts else (None, "")
     if scheme == "memory":
         return MemoryStore()
-    if scheme == "sqlite":
-        return _open_sqlite(rest)
+    if path := sqlite_path(url):
+        from governor._stores.sqlite import SqliteStore
+
+        return SqliteStore(path)
     if scheme in ("redis", "rediss"):
         return _open_redis(f"{scheme}://{rest}")
     problem = f"there is no store for {scheme}://" if scheme else "the store is not a URL"
@@ -30,22 +32,22 @@ def canonical(url: str) -> str:
     url = url.strip()
     if url.lower().startswith("memory://"):
         return "memory://"
-    if url.lower().startswith("sqlite:///"):
-        open_store(url)  # refuse what the next line would make look right
-        return "sqlite:///" + os.path.realpath(os.path.expanduser(url[len("sqlite:///") :]))
-    return url
+    path = sqlite_path(url)
+    return url if path is None else f"sqlite:///{os.path.realpath(path)}"
 
 
-def _open_sqlite(rest: str) -> Store:
+def sqlite_path(url: str) -> str | None:
+    """The file that a SQLite URL names, or None for any other URL."""
+    scheme, separator, rest = url.strip().partition("://")
+    if scheme.lower() != "sqlite" or not separator:
+        return None
     if not rest.startswith("/") or rest.endswith("/") or "\0" in rest:
         raise ValueError(f"a SQLite store needs three slashes and a file; pass {_SQLITE}")
     if rest == "/:memory:":
         raise ValueError("a SQLite store is a file; for a store in memory pass memory://")
     if "?" in rest:
         raise ValueError(f"a SQLite store takes no options after '?'; pass {_SQLITE}")
-    from governor._stores.sqlite import SqliteStore
-
-    return SqliteStore(rest[1:])
+    return os.path.expanduser(rest[1:])
 
 
 def _open_redis(url: str) -> Store:
