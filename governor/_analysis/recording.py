@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
-from governor._conditions.prices import Pricer
+from governor._pricing.prices import Pricer
 from governor._transcripts.recorded import RecordedRun
 from governor._values.step import Step
 

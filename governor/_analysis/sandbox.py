@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from governor._conditions.contract import Condition
-from governor._conditions.prices import Pricer, list_price, pricer
+from governor._pricing.prices import Pricer, list_price, pricer
 from governor._runtime.governor import Governor
 from governor._runtime.policy import Verify
 from governor._runtime.policy_schema import Settings, conditions_from

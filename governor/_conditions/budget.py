@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from governor._conditions.contract import Limit
-from governor._conditions.prices import Prices, pricer
+from governor._pricing.prices import Prices, pricer
 from governor._values.money import PerUnit, exact
 from governor._values.settings import positive_count, positive_number
 

@@ -48,6 +48,9 @@ class Condition(ABC):
         A suspicion that the classifier clears does not.
         """
 
+    def _on_user_message(self, run: Run) -> None:  # noqa: B027
+        """Called when a person's message came too late for the last step's `Step.user`."""
+
 
 class Progress(Protocol):
     """What a limit sees of a run."""

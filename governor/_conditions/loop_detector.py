@@ -71,6 +71,9 @@ class LoopDetector(Condition):
     def _on_nudge(self, run: Run) -> None:
         judge.note_nudge(run.state(self), self._settings)
 
+    def _on_user_message(self, run: Run) -> None:
+        self.reset(run)
+
 
 def _repeats(name: str, value: object) -> int | None:
     if value is None:

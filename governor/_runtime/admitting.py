@@ -5,7 +5,6 @@ from functools import partial
 from typing import NoReturn
 
 from governor._conditions.contract import flattened
-from governor._conditions.loop_detector import LoopDetector
 from governor._runtime import paying, stops
 from governor._runtime.context import encloses, enclosing, last_admitted
 from governor._runtime.core import Core
@@ -162,8 +161,7 @@ def _note_user_message(core: Core, message: str) -> None:
         core.state.user_messages += 1
         core.state.steps.add_user_message(message)
         for condition in flattened(core.policy.conditions):
-            if isinstance(condition, LoopDetector):
-                condition.reset(core.run)
+            condition._on_user_message(core.run)
 
 
 def _take_over(core: Core, wanted: Admission) -> Admission | None:

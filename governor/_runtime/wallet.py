@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from governor._conditions.prices import price_of
+from governor._pricing.prices import price_of
 from governor._runtime.bill import Basis, Bill
 from governor._runtime.bounds import Bound, Claims, Room, largest_reserves, lowest_limits
 from governor._runtime.link import Link, Outbox
