@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 
+from governor._pricing.families import latest_relatives
 from governor._values.step import Usage
 
 Pricer = Callable[[Usage], float | None]
@@ -53,13 +55,13 @@ def _rates(model: str, given: object) -> list[float]:
 
 
 def price_of(usage: Usage, own: Iterable[Pricer | None]) -> float | None:
-    """By the first of the user's prices that knows the model, else by the list price."""
+    """By the first of the user's prices that knows the model, else by the list price.
+
+    What a user's function raises is passed on.
+    """
     for price in (*filter(None, own), list_price):
-        try:
-            if (dollars := price(usage)) is not None:
-                return float(dollars) if 0 <= dollars < math.inf else None
-        except Exception:  # an unknown cost, which stops the run and says so
-            return None
+        if (dollars := price(usage)) is not None:
+            return float(dollars) if 0 <= dollars < math.inf else None
     return None
 
 
@@ -81,13 +83,25 @@ def list_price(usage: Usage) -> float | None:
         if model:
             names += [(provider, model), ("openrouter", usage.model)]
     for provider_id, model in names:
-        try:
+        with suppress(LookupError, ValueError):
             return float(
                 genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price
             )
-        except LookupError:
-            continue
     return None
+
+
+def family_estimate(usage: Usage) -> float | None:
+    """For a new version of a known family, the dearer of that family's two latest prices."""
+    from genai_prices.data_snapshot import get_snapshot
+
+    model = usage.model or ""
+    try:
+        maker = get_snapshot().find_provider(model.rpartition("/")[2].lower(), None, None)
+    except LookupError:
+        return None
+    relatives = latest_relatives(model, (each.id for each in maker.models))
+    prices = (list_price(usage.model_copy(update={"model": each})) for each in relatives)
+    return max(filter(None, prices), default=None)
 
 
 def _uncached(usage: Usage) -> int:
