@@ -10,11 +10,11 @@ from governor._conditions.predicates import stop_when, suspect_when
 from governor._conditions.repeated_failure import RepeatedFailure
 from governor._conditions.stall import Stall
 from governor._conditions.wrap_up import WrapUp
+from governor._config.policy_file import load_policy
 from governor._escalation.classifier import Classification, Classifier, ClassifierError, Thresholds
 from governor._escalation.scaledown import ScaleDown
 from governor._escalation.supervise import supervise
 from governor._runtime.governor import Governor
-from governor._runtime.policy_file import load_policy
 from governor._runtime.run import Run, SyncRun, current_run
 from governor._stores.contract import Balance, RunInfo
 from governor._transcripts.reader import RecordedRun, TranscriptError, read_runs

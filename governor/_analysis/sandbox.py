@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from governor._conditions.contract import Condition
+from governor._config.schema import Settings, conditions_from
 from governor._pricing.prices import Pricer, list_price, pricer
 from governor._runtime.governor import Governor
 from governor._runtime.policy import Verify
-from governor._runtime.policy_schema import Settings, conditions_from
 from governor._runtime.run import SyncRun
 from governor._transcripts.fields import MAX_DOLLARS
 from governor._values.step import Usage

@@ -21,8 +21,8 @@ from governor._analysis.scenario import RUNAWAY_AT, Answer, Scenario, Script
 from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
 from governor._conditions.stall import Stall
+from governor._config.schema import PolicyError
 from governor._pricing.prices import Pricer
-from governor._runtime.policy_schema import PolicyError
 from governor._values.money import dollars, exact
 from governor._values.outcome import Status
 from governor._values.step import Step, ToolCall, Usage

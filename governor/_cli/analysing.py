@@ -13,7 +13,7 @@ from governor._analysis.sandbox import LEFT_OUT, own_conditions
 from governor._cli.options import Command, flag_for
 from governor._cli.output import say
 from governor._conditions.contract import Condition
-from governor._runtime.policy_schema import Settings
+from governor._config.schema import Settings
 from governor._transcripts.reader import COLUMNS, FORMATS, RecordedRun, read_runs
 
 Reader = Callable[[str], Iterator[RecordedRun]]

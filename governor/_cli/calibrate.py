@@ -11,12 +11,12 @@ from governor._cli import analysing
 from governor._cli.options import Value, json_option, policy_options
 from governor._cli.output import print_json, printable, progress
 from governor._cli.views.calibration import calibration_json, print_calibration
-from governor._runtime import policy_values
-from governor._runtime.policy_schema import Settings
+from governor._config import values
+from governor._config.schema import Settings
 
 
 def _patiences(given: object) -> list[float]:
-    return [policy_values.number(each) for each in str(given).split(",")]
+    return [values.number(each) for each in str(given).split(",")]
 
 
 @click.command("calibrate")

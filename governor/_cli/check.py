@@ -9,9 +9,9 @@ from governor._cli import analysing
 from governor._cli.options import Value, json_option
 from governor._cli.output import print_json, printable, progress
 from governor._cli.views.classification import classification_json, print_classification
+from governor._config import values
 from governor._escalation.scaledown import ScaleDown
 from governor._escalation.transcript import render
-from governor._runtime import policy_values
 from governor._transcripts.recorded import RecordedRun, TranscriptError
 from governor._values.outcome import Status
 
@@ -28,7 +28,7 @@ _WORDLESS_FORMATS = ("governor", "csv", "json-rows")
     metavar="NAME",
     help="The header for the key (usual: Authorization), or 'none' to send no key.",
 )
-@click.option("--timeout", type=Value(policy_values.duration), metavar="TIME", help="Usual: 60s.")
+@click.option("--timeout", type=Value(values.duration), metavar="TIME", help="Usual: 60s.")
 @analysing.reader_options
 @json_option
 def command(

@@ -14,7 +14,7 @@ import click
 from governor._cli.hooking import events, guard
 from governor._cli.options import policy_options
 from governor._cli.output import explain, print_json, printable, say
-from governor._runtime.policy_schema import Settings
+from governor._config.schema import Settings
 
 _PRINT = "--print-settings"
 

@@ -9,7 +9,7 @@ import click
 
 from governor import ClassifierError, StoreError, TranscriptError
 from governor._cli.output import explain, printable, say
-from governor._runtime.policy_schema import PolicyError
+from governor._config.schema import PolicyError
 
 # Listed here so that `--help` imports none of them.
 _COMMANDS = {

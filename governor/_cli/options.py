@@ -7,15 +7,15 @@ from typing import Any
 
 import click
 
-from governor._runtime import policy_values as values
-from governor._runtime.policy_file import read_policy
-from governor._runtime.policy_schema import SCHEMA
+from governor._config import values
+from governor._config.policy_file import read_policy
+from governor._config.schema import SCHEMA
 
 Command = Callable[..., Any]
 
 
 class Value(click.ParamType):  # type: ignore[type-arg]  # not generic in click 8.2
-    """A flag's type, made from one of the readers in `policy_values`."""
+    """A flag's type, made from one of the readers in `_config.values`."""
 
     def __init__(self, read: Callable[[object], object]) -> None:
         self.name, self._read = read.__name__, read

@@ -14,7 +14,7 @@ from governor._cli.output import progress
 from governor._cli.views.replay_json import ReplayJson
 from governor._cli.views.replay_page import replay_page
 from governor._cli.views.replay_text import print_replay
-from governor._runtime.policy_schema import LIMITS, Settings
+from governor._config.schema import LIMITS, Settings
 
 _RUNS_PRINTED, _RUNS_DRAWN, _MOST_SHOWN = 10, 50, 500
 

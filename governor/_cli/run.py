@@ -18,14 +18,14 @@ from governor._cli.shell.loop import drive
 from governor._cli.shell.narration import as_document, narrate, sum_up
 from governor._cli.shell.working_tree import WorkingTree
 from governor._cli.stores import files_of, named_store
-from governor._runtime.policy_schema import (
+from governor._config.schema import (
     GOVERNING,
     LIMITS,
     Settings,
     conditions_from,
     governor_from,
 )
-from governor._runtime.policy_values import text
+from governor._config.values import text
 
 _TEXT = Value(text)
 

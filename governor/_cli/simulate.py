@@ -13,8 +13,8 @@ from governor._cli import analysing, output
 from governor._cli.options import Command, Value, flag_for, json_option, policy_options
 from governor._cli.views.simulate_page import simulate_page
 from governor._cli.views.simulation import premises, print_simulation, simulation_json
-from governor._runtime import policy_values
-from governor._runtime.policy_schema import LIMITS, Settings
+from governor._config import values
+from governor._config.schema import LIMITS, Settings
 
 _CHANCE = Value(analysing.chance)
 _TOKENS = click.IntRange(1, 100_000_000)
@@ -58,7 +58,7 @@ def _choice(*choices: str) -> click.Choice[str]:
 @_option("--output-tokens", _TOKENS, 1_000, "N", "In each iteration.")
 @_option("--growth", _TOKENS, 3_000, "N", "Tokens that each iteration adds to a growing context.")
 @_option("--window", _TOKENS, 200_000, "N", "The size at which it stops growing.")
-@_option("--step-time", Value(policy_values.duration), "60s", "TIME", "What an iteration takes.")
+@_option("--step-time", Value(values.duration), "60s", "TIME", "What an iteration takes.")
 @_option("--runs", click.IntRange(1, 10_000_000), 10_000, "N", "Runs to simulate.")
 @_option("--seed", click.INT, 0, "S", "One seed gives one result.")
 @policy_options(LIMITS)
@@ -109,6 +109,6 @@ def _refuse_unused(given: dict[str, Any]) -> None:
         "window": ("context", "growing"),
     }
     source = click.get_current_context().get_parameter_source
-    for name, (other, *values) in needs.items():
-        if source(name) is not ParameterSource.DEFAULT and given[other] not in values:
-            raise click.UsageError(f"{flag_for(name)} needs --{other} {' or '.join(values)}")
+    for name, (other, *allowed) in needs.items():
+        if source(name) is not ParameterSource.DEFAULT and given[other] not in allowed:
+            raise click.UsageError(f"{flag_for(name)} needs --{other} {' or '.join(allowed)}")

@@ -13,7 +13,7 @@ from governor import Balance, Governor, RunInfo
 from governor._cli.options import Value, json_option, setting_option
 from governor._cli.output import console, duration, money, plain, print_json, say, table
 from governor._cli.stores import files_of, shared_store
-from governor._runtime.policy_values import count
+from governor._config.values import count
 
 if TYPE_CHECKING:
     from rich.table import Table

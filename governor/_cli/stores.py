@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
+from governor._config.schema import PolicyError
 from governor._runtime.link import link_to
-from governor._runtime.policy_schema import PolicyError
 from governor._stores.urls import canonical, sqlite_path
 
 

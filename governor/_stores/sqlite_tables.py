@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from governor._stores.contract import RUN, Account
 from governor._stores.records import BATCH, RUNNING, Hold, RunRecord, Tally
+from governor._stores.sqlite_records import hold_from, run_from, tally_from, to_stored
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -38,11 +39,7 @@ CREATE INDEX writers_by_age ON writers (used)
 """
 
 _ROWS_REMEMBERED = 4096
-_encode = json.JSONEncoder(
-    separators=(",", ":"),
-    check_circular=False,
-    default=lambda record: {name: getattr(record, name) for name in record.__slots__},
-).encode
+_encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=to_stored).encode
 
 
 class _Table(Generic[Key, Value]):
@@ -101,25 +98,19 @@ class _Table(Generic[Key, Value]):
         self._changed.clear()
 
 
-def _revive_hold(fields: dict[str, Any]) -> Hold:
-    fields["accounts"] = tuple(Account(*account) for account in fields["accounts"])
-    fields["size"] = tuple(fields["size"])
-    return Hold(**fields)
-
-
 class SqliteTables:
     def __init__(self, execute: Execute) -> None:
         self.accounts: _Table[Account, Tally] = _Table(
             execute,
             "accounts",
-            lambda fields: Tally(**fields),
+            tally_from,
             keyed=lambda account, _: account.period != RUN,
             used=lambda _, tally: tally.used,
         )
         self.holds: _Table[str, Hold] = _Table(
             execute,
             "holds",
-            _revive_hold,
+            hold_from,
             run=lambda _, hold: _encode(hold.run_id),
             owner=lambda _, hold: _encode(hold.owner),
             stalled=lambda _, hold: hold.stalled,
@@ -128,7 +119,7 @@ class SqliteTables:
         self.runs: _Table[str, RunRecord] = _Table(
             execute,
             "runs",
-            lambda fields: RunRecord(**fields),
+            run_from,
             running_for=lambda _, run: _encode(run.owner) if run.status == RUNNING else None,
             updated=lambda _, run: run.updated,
         )

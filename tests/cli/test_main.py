@@ -9,7 +9,7 @@ from click.testing import CliRunner
 from governor._cli.main import main
 from governor._cli.options import policy_options
 from governor._cli.output import duration, money, printable
-from governor._runtime.policy_schema import LIMITS, conditions_from
+from governor._config.schema import LIMITS, conditions_from
 
 
 @pytest.mark.parametrize("name", main.list_commands(None))

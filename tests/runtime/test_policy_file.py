@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from governor import Step, Usage, load_policy
-from governor._runtime.policy_schema import SCHEMA, PolicyError, checked, conditions_from
+from governor._config.schema import SCHEMA, PolicyError, checked, conditions_from
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from governor._cli.hooking.events import Answer, Event
 from governor._cli.hooking.session import open_session, require_store
 from governor._cli.options import flag_for
 from governor._cli.stores import shared_store
-from governor._runtime.policy_schema import Settings, conditions_from, governor_from
+from governor._config.schema import Settings, conditions_from, governor_from
 
 KEYS = (
     "max_iterations",

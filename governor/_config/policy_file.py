@@ -4,15 +4,15 @@ import os
 import reprlib
 from typing import Any
 
-from governor._runtime.governor import Governor
-from governor._runtime.policy_schema import (
+from governor._config.schema import (
     SCHEMA,
     PolicyError,
     checked,
     conditions_from,
     governor_from,
 )
-from governor._runtime.policy_values import count
+from governor._config.values import count
+from governor._runtime.governor import Governor
 
 VERSION = 1
 MAX_BYTES = 64_000

@@ -13,8 +13,8 @@ from governor._conditions.max_iterations import MaxIterations
 from governor._conditions.repeated_failure import RepeatedFailure
 from governor._conditions.stall import Stall
 from governor._conditions.wrap_up import WrapUp
+from governor._config import values
 from governor._escalation.scaledown import ScaleDown
-from governor._runtime import policy_values as values
 from governor._runtime.governor import Governor
 
 Settings = Mapping[str, Any]

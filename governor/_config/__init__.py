@@ -1,0 +1,1 @@
+"""Policy files, and the settings that they share with the command line."""
