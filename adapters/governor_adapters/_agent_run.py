@@ -10,9 +10,11 @@ from contextlib import AsyncExitStack
 from typing import Any
 
 from governor import Governor, Outcome, Run, Status, Stopped, current_run
-from governor_adapters._handle import Handle
-from governor_adapters._history import History, Reply
-from governor_adapters._turns import Turn, notes_on
+from governor._conversation.conversation import conversation_of
+from governor._conversation.handle import Handle
+from governor._conversation.history import History
+from governor._conversation.turn import Turn
+from governor._wire.values import Reply
 
 _PAUSED = "an approval or a result that the agent has paused for"
 
@@ -28,7 +30,7 @@ class AgentRun:
         self.handle = handle
         self._block = block
         """Ends the run; None if the agent has only joined it."""
-        self._notes = notes_on(handle.run)
+        self._conversation = conversation_of(handle.run)
         self._turn: Turn | None = None
         self._reply: Reply | None = None
         self._failure: Exception | None = None
@@ -40,7 +42,7 @@ class AgentRun:
     async def open(cls, governor: Governor, task: str, *, is_blocking: bool = False) -> AgentRun:
         outer = current_run(required=False)
         if outer and outer.governor is governor and _take_seat(outer.aio):
-            return cls(Handle(outer.aio, is_blocking), None)
+            return cls(Handle(outer.aio, is_blocking=is_blocking), None)
         options: dict[str, Any] = {"task": task}
         if outer:  # a budget's key may be a function of the labels
             options |= {"labels": outer.labels, "session_id": outer.session_id}
@@ -50,7 +52,7 @@ class AgentRun:
         else:
             run = await block.enter_async_context(governor.start(**options))
         _take_seat(run)
-        return cls(Handle(run, is_blocking), block)
+        return cls(Handle(run, is_blocking=is_blocking), block)
 
     @property
     def run(self) -> Run:
@@ -64,18 +66,17 @@ class AgentRun:
     async def look_back(self, history: History) -> str | None:
         """Before a model call: record the previous one with its results, and give the nudge."""
         await self._fail(self._failure)
-        self._user = self._notes.person_in(self.run, history)
+        self._user = self._conversation.person_in(self.run, history)
         if self._reply is not None:
             user, self._user = self._user, None
             if nudge := await self._record(history, user=user):
                 return nudge
-        return self._notes.take_nudge(self.run, history)
+        return self._conversation.take_nudge(self.run, history)
 
     async def admit(self) -> None:
         """Before each attempt at a model call. Attempts that gave no reply share one step."""
         if self._turn is None or not self._turn.is_open:
-            if nudge := await self._record(None):  # a reply that the framework threw away
-                self._notes.undelivered = nudge
+            self._conversation.put_off(await self._record(None))  # a reply that was thrown away
             self._turn = await self._new_turn()
         self._turn.claim()
 
@@ -87,7 +88,7 @@ class AgentRun:
             raise self._stopped
         user, self._user = self._user, None
         try:
-            return await self._notes.admit(self.handle, user)
+            return await self._conversation.admit(self.handle, user)
         except Stopped as stopped:
             self._stopped = stopped
             raise
@@ -115,7 +116,7 @@ class AgentRun:
         try:
             await self._fail(self._failure)
             if self._block is None:
-                self._notes.undelivered = await self._record(history)
+                self._conversation.put_off(await self._record(history))
             elif is_paused:
                 await self._record(history, blocked=_PAUSED)
             else:
@@ -150,7 +151,7 @@ class AgentRun:
         if reply is None or self._turn is None:
             return None
         calls = history.answered(reply.calls) if history else reply.calls
-        return await self._notes.record(self.handle, self._turn.ticket, reply, calls, **more)
+        return await self._conversation.record(self.handle, self._turn.ticket, reply, calls, **more)
 
     async def _leave(self, error: BaseException | None) -> None:
         if self.is_over:
@@ -158,10 +159,10 @@ class AgentRun:
         self.is_over = True
         if self._turn is not None:
             self._turn.is_open = False
-        self._notes.agent_seat.release()
+        self._conversation.agent_seat.release()
         if self._block is not None:
             await self._block.__aexit__(type(error) if error else None, error, None)
 
 
 def _take_seat(run: Run) -> bool:
-    return notes_on(run).agent_seat.acquire(blocking=False)
+    return conversation_of(run).agent_seat.acquire(blocking=False)

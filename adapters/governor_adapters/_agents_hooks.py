@@ -4,7 +4,6 @@ An agent that runs as a tool inherits the filter but not the hooks. Its model ca
 same run, and its replies arrive through a hook that is added to the agent itself.
 """
 
-import inspect
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -18,20 +17,19 @@ from agents.run import CallModelData, ModelInputData
 from agents.run_config import ToolErrorFormatterArgs
 
 from governor import Stopped, current_run
+from governor._conversation.conversation import conversation_of
+from governor._conversation.handle import Handle, awaited
+from governor._conversation.history import History
+from governor._conversation.nudges import Nudges
+from governor._conversation.turn import Turn
+from governor._wire.fields import string, tool_call
+from governor._wire.responses import RESPONSES
+from governor._wire.usage import reported_cost
+from governor._wire.values import Message, Prompt, Reply
 from governor_adapters._agent_run import AgentRun
-from governor_adapters._formats.base import named, string, tool_call
-from governor_adapters._formats.openai_usage import reported_cost
-from governor_adapters._formats.responses import Responses
-from governor_adapters._handle import Handle
-from governor_adapters._history import History, Message, Prompt, Reply
-from governor_adapters._nudges import Nudges
-from governor_adapters._requests import requests_of
-from governor_adapters._turns import Turn
 
 T = TypeVar("T")
 _Hook = Callable[..., Awaitable[None]]
-
-_FORMAT = Responses()
 
 _tool_turns: ContextVar[list[Turn] | None] = ContextVar("tool_turns", default=None)
 """Within a tool call, the model calls that agents have made inside it."""
@@ -78,7 +76,7 @@ class Hooks:
 
     async def _before_model(self, data: CallModelData[Any]) -> ModelInputData:
         theirs = self._config.call_model_input_filter
-        model_data = await _awaited(theirs(data)) if theirs else data.model_data
+        model_data = await awaited(theirs(data)) if theirs else data.model_data
         history = history_of(model_data.input, self._errors)
         try:
             if (turns := _tool_turns.get()) is None:
@@ -89,7 +87,7 @@ class Hooks:
                 nudge = await self._admit_inner(data.agent, history, turns)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome) from None
-        items = self._nudges.insert(history, nudge, _FORMAT.add_nudge)
+        items = self._nudges.insert(history, nudge, RESPONSES.add_nudge)
         return replace(model_data, input=items)
 
     async def _admit_inner(
@@ -98,11 +96,11 @@ class Hooks:
         if not isinstance(inner.hooks, _InnerHooks):
             inner.hooks = _chain(_InnerHooks(), inner.hooks, on_llm_end=_pass_reply_on)
         _guard_tools(inner)
-        requests = requests_of(self._agent.run)
-        turn, nudge = await requests.begin(Handle(self._agent.run, is_blocking=False), history)
+        conversation = conversation_of(self._agent.run)
+        turn, nudge = await conversation.begin(Handle(self._agent.run, is_blocking=False), history)
         turn.claim()
         turns.append(turn)
-        _on_reply.set(lambda response: requests.end(turn, self._reply(inner, response)))
+        _on_reply.set(lambda response: conversation.end(turn, self._reply(inner, response)))
         return nudge
 
     async def _after_model(
@@ -124,12 +122,12 @@ class Hooks:
         if failure.error is not None:
             self._errors[failure.call_id] = f"{type(failure.error).__name__}: {failure.error}"
         theirs = self._config.tool_error_formatter
-        return await _awaited(theirs(failure)) if theirs else None
+        return await awaited(theirs(failure)) if theirs else None
 
     def _reply(self, agent: agents.Agent[Any], response: agents.ModelResponse) -> Reply:
         model = self._config.model or agent.model or get_default_model()
-        reply = _FORMAT.reply(response)._replace(cost=reported_cost(response.raw_usage))
-        return named(reply, string(model) or string(model, "model"))
+        reply = RESPONSES.reply(response, string(model) or string(model, "model"))
+        return reply._replace(cost=reported_cost(response.raw_usage))
 
 
 class _InnerHooks(AgentHooksBase[Any, Any]):
@@ -143,10 +141,10 @@ async def _pass_reply_on(context: object, agent: object, response: agents.ModelR
 
 def history_of(items: Sequence[Any], errors: Mapping[str | None, str] | None = None) -> History:
     def read(item: object) -> Message:
-        message = _FORMAT.message(item)
+        message = RESPONSES.message(item)
         if not (errors and isinstance(message, Prompt)):
             return message
-        results = [each._replace(error=errors.get(each.id, False)) for each in message.results]
+        results = [r._replace(error=errors.get(r.id, r.error)) for r in message.results]
         return message._replace(results=results)
 
     return History(items, read)
@@ -158,7 +156,7 @@ def _guardrail(data: agents.ToolInputGuardrailData) -> agents.ToolGuardrailFunct
     if _tool_turns.get() is None:
         _tool_turns.set([])
     run = current_run(required=False)
-    call = tool_call(data.context.tool_name, data.context.tool_arguments, None)
+    call = tool_call(data.context.tool_name, data.context.tool_arguments)
     if run and (refusal := run.check_call(call.name, call.arguments)):
         return agents.ToolGuardrailFunctionOutput.reject_content(refusal)
     return agents.ToolGuardrailFunctionOutput.allow()
@@ -188,7 +186,3 @@ def _chain(hooks: T, theirs: object, **ours: _Hook) -> T:
         if name.startswith("on_"):
             setattr(hooks, name, both(name))
     return hooks
-
-
-async def _awaited(value: Awaitable[T] | T) -> T:
-    return await value if inspect.isawaitable(value) else value

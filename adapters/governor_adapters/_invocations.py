@@ -14,9 +14,9 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 
+from governor._conversation.handle import finish
+from governor._wire.fields import get
 from governor_adapters._agent_run import AgentRun
-from governor_adapters._formats.base import get
-from governor_adapters._handle import block
 
 
 class _ChainHandler(BaseCallbackHandler):
@@ -62,7 +62,7 @@ class Invocations(_ChainHandler):
             return
         ending = agent.abort(error) if error else agent.finish(None, is_paused=True)
         if agent.handle.is_blocking:
-            block(ending)
+            finish(ending)
         else:
             task = self.closing[run_id] = asyncio.create_task(ending)
             task.add_done_callback(lambda _: self.closing.pop(run_id))

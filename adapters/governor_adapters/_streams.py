@@ -2,28 +2,38 @@
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import aclosing, closing
-from typing import Any, Protocol
+from typing import Any
+from weakref import WeakKeyDictionary
 
-from governor_adapters._formats.base import StreamReader
-from governor_adapters._handle import block, caller
-
-
-class Payer(Protocol):
-    async def replied(self, reader: StreamReader) -> None: ...
-
-    async def failed(self, error: BaseException) -> None: ...
+from governor._conversation.handle import caller, finish
+from governor._conversation.model_call import ModelCall
 
 
-class Tap:
+class OpenStreams:
+    """One run's streams."""
+
+    def __init__(self) -> None:
+        self._taps: WeakKeyDictionary[_Tap, None] = WeakKeyDictionary()
+
+    def tap(self, stream: Any, call: ModelCall) -> None:
+        self._taps[_Tap(stream, call)] = None
+
+    async def give_up(self) -> None:
+        """A stream that this caller broke out of would keep its reservation."""
+        for reference in self._taps.keyrefs():  # a snapshot, as other threads add to it
+            if (tap := reference()) and tap.read_by is caller():
+                self._taps.pop(tap, None)
+                await tap.give_up()
+
+
+class _Tap:
     """It does not refer to the stream, so a stream that is dropped still closes at once."""
 
-    def __init__(self, reader: StreamReader, payer: Payer) -> None:
-        self._reader, self._payer = reader, payer
+    def __init__(self, stream: Any, call: ModelCall) -> None:
+        self._call = call
         self.read_by: object = None
         self._is_reading = False
         self._held: list[object] = []
-
-    def attach(self, stream: Any) -> None:
         # Both SDKs' helpers read `_iterator`, and close the response rather than the stream.
         response = stream.response
         if hasattr(stream, "__aiter__"):
@@ -36,7 +46,7 @@ class Tap:
     async def give_up(self) -> None:
         """The caller has left the stream. The SDK also closes it in the course of reading it."""
         if not self._is_reading:
-            await self._payer.replied(self._reader)
+            await self._call.ended()
 
     def _take(self, event: object) -> list[object]:
         """The events to pass on now.
@@ -44,18 +54,12 @@ class Tap:
         Callers stop reading at the event that ends the reply, so that one waits for the usage.
         """
         self.read_by = self.read_by or caller()
-        if self._reader.add(event):
+        if self._call.stream.add(event):
             self._held.append(event)
-        if self._reader.is_ending:
+        if self._call.stream.is_ending:
             return []
         ready, self._held = self._held, []
         return ready
-
-    async def _end(self, error: BaseException | None) -> None:
-        if isinstance(error, Exception) and not self._reader.is_ending:
-            await self._payer.failed(error)
-        else:
-            await self._payer.replied(self._reader)
 
     def _events(self, source: Generator[object, None, None]) -> Generator[object, None, None]:
         with closing(source):
@@ -66,11 +70,11 @@ class Tap:
                     yield from self._take(event)
                     self._is_reading = True
             except BaseException as error:
-                block(self._end(error))
+                finish(self._call.ended(error))
                 if isinstance(error, Exception):
                     yield from self._held
                 raise
-        block(self._end(None))
+        finish(self._call.ended())
         yield from self._held
 
     async def _async_events(
@@ -85,11 +89,11 @@ class Tap:
                         yield ready
                     self._is_reading = True
             except BaseException as error:
-                await self._end(error)
+                await self._call.ended(error)
                 for ready in self._held if isinstance(error, Exception) else ():
                     yield ready
                 raise
-        await self._end(None)
+        await self._call.ended()
         for ready in self._held:
             yield ready
 
@@ -98,7 +102,7 @@ class Tap:
             try:
                 close()
             finally:
-                block(self.give_up())
+                finish(self.give_up())
 
         return close_and_pay
 

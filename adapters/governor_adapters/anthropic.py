@@ -4,8 +4,6 @@ from typing import Any, TypeVar
 
 from governor_adapters._clients import governed_copy
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import Format
-from governor_adapters._formats.messages import Messages
 
 with needs_extra("anthropic"):
     # The Bedrock and Vertex clients have no public base in common with the others.
@@ -25,9 +23,5 @@ def govern(client: _Client) -> _Client:
         raise TypeError(
             f"govern() takes a client, such as Anthropic(), not {type(client).__name__}"
         )
-    governed: _Client = governed_copy(client, _format_of)
+    governed: _Client = governed_copy(client)
     return governed
-
-
-def _format_of(path: str) -> Format | None:
-    return Messages() if path.endswith("/v1/messages") else None

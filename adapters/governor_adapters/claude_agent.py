@@ -7,11 +7,11 @@ from typing import Any
 import anyio
 
 from governor import Step, Stopped, ToolCall
+from governor._conversation.conversation import conversation_of
+from governor._conversation.handle import required_run
+from governor._wire.fields import each, output_of, string
+from governor._wire.usage import tokens
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import each, output_of, string
-from governor_adapters._formats.messages import tokens
-from governor_adapters._handle import required_run
-from governor_adapters._turns import notes_on
 
 with needs_extra("claude-agent"):
     from claude_agent_sdk import (
@@ -36,7 +36,7 @@ class GovernorHooks:
 
     def __init__(self) -> None:
         self._run = required_run("GovernorHooks()")
-        notes_on(self._run).sees_model = True
+        conversation_of(self._run).sees_model = True
         self._lock = anyio.Lock()
         self._ticket: str | None = None
         self._is_holding = self._is_refused = self._is_watching = False

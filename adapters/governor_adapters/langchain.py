@@ -4,12 +4,13 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
 from governor import Governor, Outcome, Stopped, Usage
+from governor._conversation.handle import finish
+from governor._conversation.history import History
+from governor._wire.fields import count, get, prompt, string, tool_call, tool_result
+from governor._wire.usage import reported, reported_cost
+from governor._wire.values import Message, Prompt, Reply
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import count, get, output_of, reported, string, tool_call
-from governor_adapters._formats.openai_usage import reported_cost
-from governor_adapters._handle import block
-from governor_adapters._history import History, Message, Prompt, Reply, Result
 
 with needs_extra("langchain"):
     from langchain.agents.middleware import (
@@ -48,7 +49,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
 
     @hook_config(can_jump_to=["end"])
     def before_model(self, state: _State, runtime: object) -> _Update:
-        return block(self._before_model(state, is_blocking=True))
+        return finish(self._before_model(state, is_blocking=True))
 
     @hook_config(can_jump_to=["end"])
     async def abefore_model(self, state: _State, runtime: object) -> _Update:
@@ -57,7 +58,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return block(self._call_model(request, _as_async(handler), is_blocking=True))
+        return finish(self._call_model(request, _as_async(handler), is_blocking=True))
 
     async def awrap_model_call(
         self,
@@ -69,7 +70,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Any]
     ) -> Any:
-        return block(self.awrap_tool_call(request, _as_async(handler)))
+        return finish(self.awrap_tool_call(request, _as_async(handler)))
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Any]]
@@ -88,7 +89,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
         return ToolMessage(refusal, name=call["name"], tool_call_id=call["id"], status="error")
 
     def after_agent(self, state: _State, runtime: object) -> _Update:
-        return block(self.aafter_agent(state, runtime))
+        return finish(self.aafter_agent(state, runtime))
 
     async def aafter_agent(self, state: _State, runtime: object) -> _Update:
         agent = invocations.agent
@@ -150,10 +151,9 @@ def _message(message: BaseMessage) -> Message:
     if isinstance(message, AIMessage):
         return _said(message)
     if isinstance(message, ToolMessage):
-        result = Result(message.tool_call_id, output_of(message.content), message.status == "error")
-        return Prompt(results=[result])
-    text = str(message.text) if isinstance(message, HumanMessage) else ""
-    return Prompt(text, content=message.content)
+        has_failed = message.status == "error" or None
+        return Prompt(results=[tool_result(message.tool_call_id, message.content, has_failed)])
+    return prompt(message.content, is_users=isinstance(message, HumanMessage))
 
 
 def _said(message: AIMessage) -> Reply:

@@ -3,16 +3,15 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import anyio
 import anyio.lowlevel
 
 from governor import Run, Step, Stopped, ToolCall
+from governor._conversation.conversation import conversation_of
+from governor._conversation.handle import required_run
+from governor._wire.fields import each, output_of, string
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import each, output_of, string
-from governor_adapters._handle import required_run
-from governor_adapters._turns import notes_on
 
 with needs_extra("mcp"):
     from mcp.client import MCPMessage, SendNext
@@ -40,9 +39,10 @@ class GovernorMiddleware:
             refusal = run.check_call(call.name, call.arguments)
             return _error_result(refusal) if refusal else await call_next(message)
 
-        if notes_on(run).sees_model:
+        conversation = conversation_of(run)
+        if conversation.sees_model:
             return await answer()
-        return await _steps.setdefault(run, _Steps()).take(run, call, answer)
+        return await conversation.part(_Steps).take(run, call, answer)
 
 
 @dataclass
@@ -56,7 +56,7 @@ class _Batch:
 
 
 class _Steps:
-    """One run's batches. It does not refer to the run, which is its key."""
+    """One run's batches."""
 
     def __init__(self) -> None:
         self._gathering: _Batch | None = None
@@ -107,9 +107,6 @@ class _Steps:
             return None
         verdict = await run.record(Step(calls=batch.calls), ticket=batch.ticket)
         return verdict.message if verdict.action == "nudge" else None
-
-
-_steps: WeakKeyDictionary[Run, _Steps] = WeakKeyDictionary()
 
 
 def _error_result(text: str) -> _Wire:

@@ -4,9 +4,6 @@ from typing import TypeVar
 
 from governor_adapters._clients import governed_copy
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import Format
-from governor_adapters._formats.chat import Chat, Completions
-from governor_adapters._formats.responses import Compaction, Responses
 
 with needs_extra("openai"):
     from openai import AsyncOpenAI, OpenAI
@@ -14,13 +11,6 @@ with needs_extra("openai"):
 __all__ = ["govern"]
 
 _Client = TypeVar("_Client", bound=OpenAI | AsyncOpenAI)
-
-_FORMATS = {
-    "/chat/completions": Chat(),
-    "/completions": Completions(),
-    "/responses": Responses(),
-    "/responses/compact": Compaction(),
-}
 
 
 def govern(client: _Client) -> _Client:
@@ -30,9 +20,5 @@ def govern(client: _Client) -> _Client:
     """
     if not isinstance(client, OpenAI | AsyncOpenAI):
         raise TypeError(f"govern() takes a client, such as OpenAI(), not {type(client).__name__}")
-    governed: _Client = governed_copy(client, _format_of)
+    governed: _Client = governed_copy(client)
     return governed
-
-
-def _format_of(path: str) -> Format | None:
-    return next((format for end, format in _FORMATS.items() if path.endswith(end)), None)

@@ -7,10 +7,10 @@ from dataclasses import fields
 from typing import Any, TypeVar
 
 from governor import Governor, Stopped
+from governor._conversation.handle import finish
+from governor._wire.fields import each, string
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import each, string
-from governor_adapters._handle import block
 
 with needs_extra("openai-agents"):
     from agents import Agent, RunErrorDetails, Runner, RunResult, RunResultStreaming
@@ -41,13 +41,13 @@ class GovernorRunner:
         return await _see_out(agent, work)
 
     def run_sync(self, starting_agent: Agent[Any], input: Any, **options: Any) -> RunResult:
-        agent = block(AgentRun.open(self.governor, _task(input), is_blocking=True))
+        agent = finish(AgentRun.open(self.governor, _task(input), is_blocking=True))
 
         async def work() -> RunResult:
             with Hooks(agent, starting_agent).added_to(options) as governed:
                 return Runner.run_sync(starting_agent, input, **governed)
 
-        return block(_see_out(agent, work))
+        return finish(_see_out(agent, work))
 
     def run_streamed(
         self, starting_agent: Agent[Any], input: Any, **options: Any
@@ -58,12 +58,12 @@ class GovernorRunner:
     def _stream(
         self, starting_agent: Agent[Any], input: Any, options: dict[str, Any]
     ) -> RunResultStreaming:
-        agent = block(AgentRun.open(self.governor, _task(input), is_blocking=True))
+        agent = finish(AgentRun.open(self.governor, _task(input), is_blocking=True))
         try:
             with Hooks(agent, starting_agent).added_to(options) as governed:
                 result = Runner.run_streamed(starting_agent, input, **governed)
         except BaseException as error:
-            block(agent.abort(error))
+            finish(agent.abort(error))
             raise
         loop_task = result.run_loop_task
         assert loop_task is not None
@@ -76,7 +76,7 @@ class GovernorRunner:
             """A task that is cancelled before its first step runs none of its code."""
             if not agent.is_over:
                 loop_task.cancel()
-                block(agent.abort(asyncio.CancelledError()))
+                finish(agent.abort(asyncio.CancelledError()))
 
         # `stream_events()` waits for this task, and raises what it raises.
         result.run_loop_task = asyncio.create_task(_see_out(agent, work))

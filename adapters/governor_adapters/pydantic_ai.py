@@ -8,10 +8,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from governor import Governor, Outcome, Stopped, Usage
+from governor._conversation.history import History
+from governor._wire.fields import each, get, prompt, text_of, tool_call
+from governor._wire.usage import reported
+from governor._wire.values import Message, Reply, Result
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
-from governor_adapters._formats.base import get, reported, text_of, tool_call
-from governor_adapters._history import History, Message, Prompt, Reply, Result
 
 with needs_extra("pydantic-ai"):
     import genai_prices
@@ -122,7 +124,7 @@ class GovernorCapability(AbstractCapability[Any]):
         args: dict[str, Any],
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
-        asked = tool_call(call.tool_name, call.args or {}, None)
+        asked = tool_call(call.tool_name, call.args or {})
         if refusal := self._agent.run.check_call(asked.name, asked.arguments):
             raise ToolFailed(refusal)
         try:
@@ -146,7 +148,7 @@ def _message(message: ModelMessage) -> Message:
         if isinstance(part, ToolReturnPart)
     ]
     contents = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
-    return Prompt("\n".join(map(text_of, contents)), results, contents)
+    return prompt([block for c in contents for block in each(c) or [c]], results=results)
 
 
 def _said(response: ModelResponse) -> Reply:

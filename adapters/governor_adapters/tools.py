@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Coroutine
 from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
-from governor_adapters._handle import required_run
+from governor._conversation.handle import required_run
 
 __all__ = ["govern"]
 

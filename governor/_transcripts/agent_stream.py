@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from governor._transcripts.conversation import Conversation
 from governor._transcripts.fields import MAX_DOLLARS, Record, add_usage
 from governor._transcripts.formats import claude_code, codex
 from governor._transcripts.recorded import Malformed
 from governor._transcripts.records import opens_json, salvage
 from governor._transcripts.source import MAX_CHARACTERS
+from governor._transcripts.turns import Turns
 from governor._values.clip import clip
 from governor._values.step import Step, ToolCall, Usage
 
@@ -61,7 +61,7 @@ class _Attempt:
     def __init__(self, codex_events: codex.ExecEvents) -> None:
         self._codex = codex_events
         self._claude = claude_code.Events()
-        self._conversation = Conversation(self._fold)
+        self._turns = Turns(self._fold)
         self._seen = False
         self._calls: deque[ToolCall] = deque(maxlen=_KEPT_CALLS)
         self._text = ""
@@ -73,10 +73,10 @@ class _Attempt:
 
     def add(self, event: Record) -> bool:
         if codex.recognises_exec(event):
-            self._codex.add(self._conversation, event)
+            self._codex.add(self._turns, event)
         elif not claude_code.recognises(event):
             return self._seen and "type" in event  # a kind of event that says nothing we need
-        elif result := self._claude.add(self._conversation, event):
+        elif result := self._claude.add(self._turns, event):
             self._result = result
             if result.cost is not None:
                 self._cost = min((self._cost or 0.0) + result.cost, MAX_DOLLARS)
@@ -88,8 +88,8 @@ class _Attempt:
     def report(self) -> AgentReport | None:
         if not self._seen:
             return None
-        final = self._conversation.last
-        self._conversation.flush()
+        final = self._turns.last
+        self._turns.flush()
         # A Codex turn can hold several messages, and only the last is the answer.
         text = final.texts[-1] if final and final.texts else self._text
         # The turns' own output counts are placeholders, but only they name the model.

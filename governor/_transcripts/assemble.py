@@ -6,16 +6,17 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, child, objects, string
-from governor._transcripts.formats import atif, claude_code, messages
+from governor._transcripts.fields import Record, child, objects
+from governor._transcripts.formats import atif, claude_code, dialects
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.source import Source
 from governor._transcripts.spool import Spool
+from governor._transcripts.turns import Turns
 from governor._values.step import Step
+from governor._wire.fields import string
 
 _Item = TypeVar("_Item")
-_Add = Callable[[Conversation, _Item], None]
+_Add = Callable[[Turns, _Item], None]
 
 
 def one_run(
@@ -23,12 +24,12 @@ def one_run(
 ) -> Iterator[RecordedRun]:
     """A conversation of any length, spread over a file's lines."""
     spool = Spool()
-    conversation = Conversation(lambda step: spool.add("", step))
+    turns = Turns(lambda step: spool.add("", step))
     for item in items:
-        add(conversation, item)
-    conversation.flush()
+        add(turns, item)
+    turns.flush()
     for _, _, steps in spool.runs():
-        yield conversation.as_run(name, format, steps)
+        yield turns.as_run(name, format, steps)
 
 
 def claude_run(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
@@ -41,14 +42,14 @@ def claude_run(source: Source, records: Iterable[Record]) -> Iterator[RecordedRu
         spool.add("", (len(weights), step))
         weights.append(step.usage.input_tokens + step.usage.output_tokens + 1 if step.usage else 1)
 
-    conversation = Conversation(keep)
+    turns = Turns(keep)
     for record in records:
-        result = events.add(conversation, record)
+        result = events.add(turns, record)
         if result and result.cost is not None:
             firsts.append(result.turns.start)
             ends.append(result.turns.stop)
             totals.append(result.cost)
-    conversation.flush()
+    turns.flush()
     costs = array("d", [-1]) * len(weights)
     for first, end, total in zip(firsts, ends, totals, strict=True):
         whole = sum(weights[first:end])
@@ -59,7 +60,7 @@ def claude_run(source: Source, records: Iterable[Record]) -> Iterator[RecordedRu
         return step if costs[index] < 0 else step.model_copy(update={"cost": costs[index]})
 
     for _, _, steps in spool.runs():
-        yield conversation.as_run(source.name, "claude-code", steps.map(priced))
+        yield turns.as_run(source.name, "claude-code", steps.map(priced))
 
 
 def trajectories(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
@@ -73,16 +74,16 @@ def message_runs(source: Source, records: Iterator[Record], format: str) -> Iter
     """One conversation for each record that holds messages, or else one message for each."""
     first = next(records, {})
     records = chain([first], records)
-    if messages.held_by(first) is None:
-        yield from one_run(source.name, format, messages.DIALECTS[format].add, records)
+    if dialects.held_by(first) is None:
+        yield from one_run(source.name, format, dialects.DIALECTS[format].add, records)
         return
     for number, record in enumerate(records, 1):
-        held = messages.held_by(record)
+        held = dialects.held_by(record)
         if held is None:
             raise Malformed("a conversation needs a list of 'messages'")
-        dialect = messages.dialect_of(record, held) or format
+        dialect = dialects.dialect_of(record, held) or format
         name = string(record, "instance_id") or source.run_name(number)
-        yield from _small_run(name, dialect, messages.DIALECTS[dialect].add, held)
+        yield from _small_run(name, dialect, dialects.DIALECTS[dialect].add, held)
 
 
 def _small_run(
@@ -90,12 +91,12 @@ def _small_run(
 ) -> Iterator[RecordedRun]:
     """A conversation that is in memory already."""
     steps: list[Step] = []
-    conversation = Conversation(steps.append)
+    turns = Turns(steps.append)
     for number, item in enumerate(items, 1):
         try:
-            add(conversation, item)
+            add(turns, item)
         except Malformed as error:
             raise Malformed(f"entry {number}, {error}") from None
-    conversation.flush()
+    turns.flush()
     if steps:
-        yield conversation.as_run(name, format, tuple(steps))
+        yield turns.as_run(name, format, tuple(steps))

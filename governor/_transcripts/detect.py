@@ -5,7 +5,7 @@ from itertools import chain, islice
 
 from governor._transcripts import own_log
 from governor._transcripts.fields import Record, is_message
-from governor._transcripts.formats import atif, bracket, claude_code, codex, messages, runs
+from governor._transcripts.formats import atif, bracket, claude_code, codex, dialects, runs
 from governor._transcripts.homemade import table
 from governor._transcripts.homemade.columns import Columns
 from governor._transcripts.records import (
@@ -92,10 +92,10 @@ def _format_of(records: Iterable[Record], columns: Columns) -> str | None:
     for record in records:
         if format := _signature(record):
             return format
-        if held := messages.held_by(record):
-            return messages.dialect_of(record, held) or "openai-chat"
+        if held := dialects.held_by(record):
+            return dialects.dialect_of(record, held) or "openai-chat"
         if is_message(record) or "call_id" in record:
-            if format := messages.dialect_of({}, [record]):
+            if format := dialects.dialect_of({}, [record]):
                 return format
             likely = likely or "openai-chat"
         elif columns.has_measure(columns.locate(record)):

@@ -7,6 +7,8 @@ from typing import Any
 from governor._transcripts.recorded import Malformed
 from governor._transcripts.source import quote
 from governor._values.step import Usage
+from governor._wire.fields import string, text_of
+from governor._wire.usage import tokens
 
 Record = dict[str, Any]
 
@@ -19,12 +21,6 @@ def child(record: Record, key: str) -> Record:
     """The object under `key`; an empty one if there is none."""
     value = record.get(key)
     return value if isinstance(value, dict) else {}
-
-
-def string(record: Record, key: str) -> str:
-    """The text under `key`, such as a type or an id; empty if there is none."""
-    value = record.get(key)
-    return str(value) if isinstance(value, str | int) else ""
 
 
 def objects(value: object, what: str) -> list[Record]:
@@ -77,42 +73,24 @@ def epoch_seconds(moment: datetime) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
-def text_of(content: object) -> str:
-    """The words in a message's content, which is text or a list of blocks."""
-    if isinstance(content, list):
-        parts = (string(part, "text") if isinstance(part, dict) else part for part in content)
-        return "\n".join(part for part in parts if isinstance(part, str) and part)
-    if content is None:
-        return ""
-    return content if isinstance(content, str) else json.dumps(content, ensure_ascii=False)
+def as_text(value: object) -> str:
+    """A free-form value, such as a task or an error."""
+    return text_of(value) or (json.dumps(value, ensure_ascii=False) if value else "")
 
 
-def result_of(content: object) -> object:
-    """A tool's result as text, unless that would hide a part, such as a changing screenshot."""
-    if isinstance(content, list) and all(isinstance(p, dict) and "text" in p for p in content):
-        return text_of(content)
-    return content
+def checked_usage(usage: Record) -> Record:
+    """The wire layer passes over a wrong count, which in a file deserves an error."""
+    dollars(usage, "cost")
+    for key, value in usage.items():
+        if key.endswith("_tokens_details"):
+            checked_usage(child(usage, key))
+        elif key.endswith("_tokens") and key.isidentifier():
+            amount(value, key[:60])
+    return usage
 
 
-def usage_of(usage: Record, model: str = "") -> Usage | None:
-    """Token counts under the names that Anthropic, OpenAI, Codex or ATIF give them."""
-    if not usage.keys() & {"input_tokens", "prompt_tokens", "output_tokens", "completion_tokens"}:
-        return None
-    details = child(usage, "prompt_tokens_details") or child(usage, "input_tokens_details") or usage
-    # Only Anthropic leaves cached tokens out of `input_tokens`.
-    read = count(usage, "cache_read_input_tokens")
-    written = count(usage, "cache_creation_input_tokens")
-    return Usage(
-        model=model or None,
-        input_tokens=count(usage, "prompt_tokens") or count(usage, "input_tokens") + read + written,
-        output_tokens=count(usage, "completion_tokens") or count(usage, "output_tokens"),
-        cache_read_tokens=read
-        or count(details, "cached_tokens")
-        or count(usage, "cached_input_tokens"),
-        cache_write_tokens=written
-        or count(details, "cache_write_tokens")
-        or count(usage, "cache_write_input_tokens"),
-    )
+def usage_in(record: Record, key: str, model: str = "") -> Usage | None:
+    return tokens(checked_usage(child(record, key)), model)
 
 
 def add_usage(first: Usage | None, second: Usage, sign: int = 1) -> Usage:
@@ -120,8 +98,8 @@ def add_usage(first: Usage | None, second: Usage, sign: int = 1) -> Usage:
     if first is None:
         return second
     counts = {
-        name: min(max(tokens + sign * getattr(first, name), 0), _MAX_AMOUNT)
-        for name, tokens in second
+        name: min(max(number + sign * getattr(first, name), 0), _MAX_AMOUNT)
+        for name, number in second
         if name != "model"
     }
     return Usage(model=second.model, **counts)

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from hashlib import blake2b
 from typing import Any
 
-from governor._transcripts.fields import Record, amount, count, dollars, string
+from governor._transcripts.fields import Record, amount, count, dollars
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.records import mixed_records
 from governor._transcripts.source import Source, open_source, quote
 from governor._transcripts.spool import Spool
 from governor._values.step import Step, ToolCall, Usage
+from governor._wire.fields import string
 
 _NEWEST_VERSION = 1
 _EVENTS = ("run_started", "iteration", "escalation", "run_ended")

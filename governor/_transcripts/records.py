@@ -35,14 +35,6 @@ def decode(text: str) -> Any:
     return value
 
 
-def decode_or_keep(value: object) -> object:
-    """Arguments that an API sends as JSON text; models also write text that is not."""
-    if isinstance(value, str):
-        with suppress(ValueError, Malformed):
-            return decode(value)
-    return value
-
-
 def as_records(value: object) -> list[Record]:
     """A list of messages is one conversation; any other list stands for its items."""
     if isinstance(value, dict):

@@ -28,6 +28,8 @@ class Say:
     finish: str | None = None
     breaks: bool = False
     """A stream ends with an error after its first words."""
+    provider_calls: list = field(default_factory=list)
+    """Tools that the provider runs itself."""
 
 
 @dataclass
@@ -141,6 +143,7 @@ class Provider:
             for n, (name, arguments) in enumerate(say.calls)
         ]
         reply, events = endpoint(request.body, say, calls, number)
+        self.last_reply = reply
         if not request.body.get("stream"):
             return 200, "application/json", json.dumps(reply)
         if say.breaks:
@@ -208,6 +211,7 @@ def _responses(body, say, calls, number):
             delta = {"delta": half, "logprobs": [], **place}
             events.append({"type": "response.output_text.delta", **delta})
         output.append({**item, "status": "completed", "content": [part]})
+    output += [{"type": f"{name}_call", "id": "hosted"} for name in say.provider_calls]
     for id, name, arguments in calls:
         item = {"type": "function_call", "call_id": id, "name": name, "arguments": arguments}
         item["id"] = f"fc_{number}_{len(output)}"
@@ -233,6 +237,8 @@ def _messages(body, say, calls, number):
         events.extend({"type": "content_block_delta", "delta": d, **index} for d in deltas)
         events.append({"type": "content_block_stop", **index})
 
+    for name in say.provider_calls:
+        block({"type": "server_tool_use", "id": "hosted", "name": name, "input": {}}, {}, [])
     if say.text:
         deltas = [{"type": "text_delta", "text": half} for half in _halves(say.text)]
         block({"type": "text", "text": say.text}, {"text": ""}, deltas)

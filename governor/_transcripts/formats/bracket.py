@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Iterator
 from io import StringIO
 
-from governor._transcripts.conversation import Conversation
-from governor._transcripts.records import decode_or_keep
 from governor._transcripts.source import MAX_CHARACTERS, too_large
+from governor._transcripts.turns import Turns
+from governor._wire.fields import prompt, tool_call, tool_result
+from governor._wire.values import Prompt, Reply
 
 _MARKER = re.compile(r"\s*\[(system|user|assistant|tool_result)\]\s*", re.IGNORECASE)
 _CALL = re.compile(r"^[ \t]*\[tool_call ([^\]\n]{1,200})\](.*)", re.IGNORECASE | re.MULTILINE)
@@ -16,17 +17,17 @@ def recognises(line: str) -> bool:
     return _MARKER.fullmatch(line) is not None
 
 
-def add(conversation: Conversation, block: tuple[str, str]) -> None:
+def add(turns: Turns, block: tuple[str, str]) -> None:
     role, text = block
     if role == "user":
-        conversation.user(text)
+        turns.prompt(prompt(text))
     elif role == "tool_result":
-        conversation.observe("", text)
+        turns.prompt(Prompt(results=[tool_result("", text)]))
     elif role == "assistant":
-        turn = conversation.reply()
-        turn.say(_CALL.sub("", text).strip())
-        for name, arguments in _CALL.findall(text):
-            turn.call(name.strip(), decode_or_keep(arguments.strip() or None))
+        calls = [
+            tool_call(name.strip(), rest.strip() or None) for name, rest in _CALL.findall(text)
+        ]
+        turns.reply(Reply(_CALL.sub("", text).strip(), calls))
 
 
 def blocks(lines: Iterable[str]) -> Iterator[tuple[str, str]]:

@@ -2,18 +2,19 @@
 
 from dataclasses import dataclass
 
-from governor._transcripts.conversation import Conversation
 from governor._transcripts.fields import (
     Record,
-    child,
+    as_text,
     dollars,
     instant,
-    string,
-    text_of,
-    usage_of,
+    usage_in,
 )
-from governor._transcripts.formats import anthropic_messages
+from governor._transcripts.formats import messages
+from governor._transcripts.turns import Turns
 from governor._values.step import Usage
+from governor._wire.fields import string, text_of
+from governor._wire.messages import MESSAGES
+from governor._wire.values import Reply
 
 
 def recognises(event: Record) -> bool:
@@ -49,7 +50,7 @@ class Events:
         self._total = 0.0
         self._session = ""
 
-    def add(self, conversation: Conversation, event: Record) -> Result | None:
+    def add(self, turns: Turns, event: Record) -> Result | None:
         if not recognises(event) or event.get("parent_tool_use_id"):
             return None
         # A sub-agent's own file is a side chain from its first line on.
@@ -58,38 +59,36 @@ class Events:
         if event.get("isSidechain") and not self._sidechain:
             return None
         session = string(event, "session_id") or string(event, "sessionId")
-        conversation.id = conversation.id or session
+        turns.id = turns.id or session
         if event.get("subtype") == "init" or session != self._session:
-            self._total, self._session, self._paid_turns = 0.0, session, conversation.turns
-        conversation.set_time(instant(event.get("timestamp")))
+            self._total, self._session, self._paid_turns = 0.0, session, turns.count
+        turns.set_time(instant(event.get("timestamp")))
         if event["type"] == "result":
-            return self._result(conversation, event)
+            return self._result(turns, event)
         if event["type"] != "system" and not (event.get("isMeta") or event.get("isCompactSummary")):
             message: Record = {"role": event["type"], **event["message"]}
-            anthropic_messages.add(conversation, message, string(message, "id"))
-            if event.get("isApiErrorMessage") and conversation.last:
-                conversation.last.error = text_of(message.get("content"))
+            messages.add(MESSAGES, turns, message, string(message, "id"))
+            if event.get("isApiErrorMessage") and turns.last:
+                turns.last.error = text_of(message.get("content"))
         return None
 
-    def _result(self, conversation: Conversation, event: Record) -> Result:
-        text, usage = text_of(event.get("result")), usage_of(child(event, "usage"))
+    def _result(self, turns: Turns, event: Record) -> Result:
+        text, usage = as_text(event.get("result")), usage_in(event, "usage")
         error = None
         if event.get("is_error"):  # `subtype` can be "success" after an API failure
-            error = text or text_of(event.get("errors")) or string(event, "subtype") or "error"
+            error = text or as_text(event.get("errors")) or string(event, "subtype") or "error"
         cost = total = dollars(event, "total_cost_usd")
-        if conversation.turns == self._paid_turns:  # the `json` format prints the result alone
-            turn = conversation.reply()
-            turn.say(text)
-            turn.usage = usage
+        if turns.count == self._paid_turns:  # the `json` format prints the result alone
+            turns.reply(Reply(text, usage=usage))
         elif total is not None and total >= self._total:  # a running total within one process
             cost = total - self._total
-        if error and conversation.last:
-            conversation.last.error = error
-        turns = range(self._paid_turns, conversation.turns)
-        self._paid_turns, self._total = conversation.turns, total or 0.0
+        if error and turns.last:
+            turns.last.error = error
+        paid = range(self._paid_turns, turns.count)
+        self._paid_turns, self._total = turns.count, total or 0.0
         status = event.get("api_error_status")
         return Result(
-            turns=turns,
+            turns=paid,
             cost=None if error and not total else cost,  # a crash reports zero
             usage=usage,
             text=text,

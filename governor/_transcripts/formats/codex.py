@@ -1,18 +1,18 @@
 """Codex: what `codex exec --json` prints, and the rollout files of its sessions."""
 
-from governor._transcripts.conversation import Conversation
 from governor._transcripts.fields import (
     Record,
     add_usage,
     child,
     instant,
-    result_of,
-    string,
-    text_of,
-    usage_of,
+    usage_in,
 )
-from governor._transcripts.formats import openai_responses
+from governor._transcripts.formats import messages
+from governor._transcripts.turns import Turns
 from governor._values.step import Usage
+from governor._wire.fields import output_of, string, text_of, tool_call
+from governor._wire.responses import RESPONSES
+from governor._wire.values import Prompt, Reply, Result
 
 _EXEC_EVENTS = (
     "thread.started",
@@ -40,9 +40,7 @@ class _RunningTotal:
     def __init__(self) -> None:
         self._total: Usage | None = None
 
-    def settle(
-        self, conversation: Conversation, total: Usage | None, *, is_new: bool = False
-    ) -> None:
+    def settle(self, turns: Turns, total: Usage | None, *, is_new: bool = False) -> None:
         """Put what is new in `total` on the latest turn. If it `is_new`, it cannot be a repeat."""
         if total is None:
             return
@@ -53,8 +51,8 @@ class _RunningTotal:
             else add_usage(self._total, total, -1)
         )
         self._total = total
-        if conversation.last and (new.input_tokens or new.output_tokens):
-            conversation.last.usage = add_usage(conversation.last.usage, new)
+        if turns.last and (new.input_tokens or new.output_tokens):
+            turns.last.usage = add_usage(turns.last.usage, new)
 
 
 class ExecEvents:
@@ -64,48 +62,46 @@ class ExecEvents:
         self._thread = ""
         self._tokens = _RunningTotal()
 
-    def add(self, conversation: Conversation, event: Record) -> None:
+    def add(self, turns: Turns, event: Record) -> None:
         match event.get("type"):
             case "thread.started":
                 thread = string(event, "thread_id")
                 if not thread or thread != self._thread:
                     self._thread, self._tokens = thread, _RunningTotal()
-                conversation.id = conversation.id or thread
+                turns.id = turns.id or thread
             case "item.completed":
-                _add_item(conversation, child(event, "item"))
+                _add_item(turns, child(event, "item"))
             case "turn.completed":
-                if conversation.last is None:
-                    conversation.reply()
-                self._tokens.settle(conversation, usage_of(child(event, "usage")), is_new=True)
-                conversation.replying = False
+                if turns.last is None:
+                    turns.reply(Reply())
+                self._tokens.settle(turns, usage_in(event, "usage"), is_new=True)
+                turns.replying = False
             case "turn.failed":
                 error = string(child(event, "error"), "message") or "the turn failed"
-                conversation.continue_reply().error = error
-                conversation.replying = False
+                turns.continue_reply(Reply(error=error))
+                turns.replying = False
 
 
-def _add_item(conversation: Conversation, item: Record) -> None:
+def _add_item(turns: Turns, item: Record) -> None:
     name, result = string(item, "type"), item.get("status")
     match name:
         case "agent_message":
-            conversation.continue_reply().say(text_of(item.get("text")))
+            turns.continue_reply(Reply(text_of(item.get("text"))))
             return
         case "command_execution":
             arguments, result = {"command": item.get("command")}, item.get("aggregated_output")
         case "mcp_tool_call":
             name = f"{string(item, 'server')}.{string(item, 'tool')}"
             arguments = child(item, "arguments")
-            content = result_of(child(item, "result").get("content"))
+            content = output_of(child(item, "result").get("content"))
             result = string(child(item, "error"), "message") or content or item.get("result")
         case "file_change":
             arguments = {"changes": item.get("changes")}
-        case "web_search":
-            arguments = {"query": item.get("query")}
-        case _:
+        case _:  # such as a web search, which the provider runs
             return
     failed = item.get("status") in ("failed", "declined") or bool(item.get("exit_code"))
-    conversation.continue_reply().call(name, arguments, string(item, "id"))
-    conversation.result(string(item, "id"), result, failed)
+    turns.continue_reply(Reply(calls=[tool_call(name, arguments, string(item, "id"))]))
+    turns.prompt(Prompt(results=[Result(string(item, "id"), result, failed)]))
 
 
 class RolloutLines:
@@ -115,16 +111,16 @@ class RolloutLines:
         self._model = ""
         self._tokens = _RunningTotal()
 
-    def add(self, conversation: Conversation, line: Record) -> None:
-        conversation.set_time(instant(line.get("timestamp")))
+    def add(self, turns: Turns, line: Record) -> None:
+        turns.set_time(instant(line.get("timestamp")))
         payload = child(line, "payload")
         match line.get("type"):
             case "session_meta":
-                conversation.id = conversation.id or string(payload, "id")
+                turns.id = turns.id or string(payload, "id")
             case "turn_context":
                 self._model = string(payload, "model") or self._model
             case "response_item":
-                openai_responses.add(conversation, payload)
+                messages.add(RESPONSES, turns, payload)
             case "event_msg" if payload.get("type") == "token_count":
-                total = child(child(payload, "info"), "total_token_usage")
-                self._tokens.settle(conversation, usage_of(total, self._model))
+                total = usage_in(child(payload, "info"), "total_token_usage", self._model)
+                self._tokens.settle(turns, total)

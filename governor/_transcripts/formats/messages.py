@@ -1,42 +1,38 @@
-"""Lists of messages, bare or in a request body, and which API's dialect they are in."""
+"""A message of any provider's API: checked here, and parsed by the wire layer."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, string
-from governor._transcripts.formats import (
-    anthropic_messages,
-    mini_swe_agent,
-    openai_chat,
-    openai_responses,
-)
+from governor._transcripts.fields import Record, checked_usage, child, objects, role_of
+from governor._transcripts.turns import Turns
+from governor._wire.api import Api
+from governor._wire.fields import each, string
+from governor._wire.responses import RESPONSES
+from governor._wire.values import Prompt
 
 
-class Dialect(NamedTuple):
-    recognises: Callable[[Record], bool]
-    add: Callable[[Conversation, Record], None]
+def is_chat(message: Record) -> bool:
+    return message.get("role") == "tool" or bool(message.get("tool_calls"))
 
 
-DIALECTS = {
-    "anthropic-messages": Dialect(anthropic_messages.recognises, anthropic_messages.add),
-    "openai-responses": Dialect(openai_responses.recognises, openai_responses.add),
-    "openai-chat": Dialect(openai_chat.recognises, openai_chat.add),
-    "mini-swe-agent": Dialect(mini_swe_agent.recognises, mini_swe_agent.add),
-}
+def is_anthropic(message: Record) -> bool:
+    kinds = (string(block, "type") for block in each(message, "content"))
+    return any(kind.endswith("tool_use") or kind == "tool_result" for kind in kinds)
 
 
-def held_by(record: Record) -> list[Record] | None:
-    held = record.get("messages") or record.get("input")
-    is_objects = isinstance(held, list) and all(isinstance(item, dict) for item in held)
-    return held if is_objects and held else None
+def is_item(item: Record) -> bool:
+    kind = string(item, "type")
+    return kind == "reasoning" or kind.endswith(("_call", "_call_output"))
 
 
-def dialect_of(record: Record, messages: list[Record]) -> str | None:
-    """None for plain talk with no tools, which is the same in every dialect."""
-    if string(record, "trajectory_format").startswith("mini-swe-agent"):
-        return "mini-swe-agent"
-    for name, dialect in DIALECTS.items():
-        if any(map(dialect.recognises, messages)):
-            return name
-    return None
+def add(api: Api, turns: Turns, record: Record, key: str = "") -> None:
+    """One turn for each assistant message or `key`, or for each series of Responses items."""
+    role = role_of(record)
+    if not (role or is_item(record)):
+        return
+    objects(record.get("tool_calls"), "tool_calls")
+    checked_usage(child(record, "usage"))
+    message = api.message({**record, "role": role})
+    if isinstance(message, Prompt):
+        turns.prompt(message)
+    elif api is RESPONSES:
+        turns.continue_reply(api.billed(message, record))
+    else:
+        turns.reply(api.billed(message, record), key)

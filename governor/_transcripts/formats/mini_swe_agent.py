@@ -2,37 +2,38 @@
 
 import re
 
-from governor._transcripts.conversation import Conversation
-from governor._transcripts.fields import Record, child, dollars, instant, role_of, text_of
-from governor._transcripts.formats import openai_chat
+from governor._transcripts.fields import Record, checked_usage, child, dollars, instant, role_of
+from governor._transcripts.formats import messages
+from governor._transcripts.turns import Turns
+from governor._wire.chat import CHAT
+from governor._wire.fields import text_of, tool_call, tool_result
+from governor._wire.values import Prompt, Reply
 
 _FENCE = re.compile(r"```(?:bash|mswea_bash_command)[ \t]*\n")
 _TIMEOUT = "The last command <command>"
 
 
 def recognises(message: Record) -> bool:
-    return message.get("role") == "user" and text_of(message.get("content")).startswith(
-        "<returncode>"
-    )
+    is_users = message.get("role") == "user"
+    return is_users and text_of(message.get("content")).startswith("<returncode>")
 
 
-def add(conversation: Conversation, message: Record) -> None:
+def add(turns: Turns, message: Record) -> None:
     extra = child(message, "extra")
     response = child(extra, "response")
-    conversation.set_time(
+    turns.set_time(
         instant(message.get("timestamp") or extra.get("timestamp") or response.get("created"))
     )
-    text = text_of(message.get("content"))
-    if role_of(message) == "assistant":
-        turn = openai_chat.add_reply(conversation, message)
-        openai_chat.add_billing(turn, response)
-        turn.cost = dollars(extra, "cost") or turn.cost
+    role, text = role_of(message), text_of(message.get("content"))
+    if role == "user" and turns.last:
+        if turns.last.calls:  # with no call to answer, this is the harness's reminder of the format
+            turns.prompt(Prompt(results=[tool_result("", text, text.startswith(_TIMEOUT) or None)]))
+        return
+    messages.add(CHAT, turns, message)
+    if role == "assistant" and (turn := turns.last):
         blocks = [part.partition("\n```") for part in _FENCE.split(text)[1:]]
-        commands = [command for command, closed, _ in blocks if closed]
-        if len(commands) == 1 and not turn.calls:
-            turn.call("bash", {"command": commands[0].strip()})
-    elif role_of(message) == "user" and conversation.turns:
-        # With no call to answer, this is the harness's reminder of the format.
-        conversation.result("", text, text.startswith(_TIMEOUT) or None)
-    else:
-        openai_chat.add(conversation, message)
+        calls = [tool_call("bash", {"command": code.strip()}) for code, end, _ in blocks if end]
+        checked_usage(child(response, "usage"))
+        is_action = len(calls) == 1 and not turn.calls
+        turn.add(CHAT.billed(Reply(calls=calls if is_action else ()), response))
+        turn.cost = dollars(extra, "cost") or turn.cost

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from governor._transcripts.fields import Record, objects, string, text_of
+from governor._transcripts.fields import Record, as_text, objects
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.source import Source, explain, quote
 from governor._values.step import Step
+from governor._wire.fields import string
 
 _OUTCOMES = ("success", "exhausted", "failed")
 
@@ -25,7 +26,7 @@ def read(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
             source.warn(f"outcome {quote(outcome)} is none of {', '.join(_OUTCOMES)}")
         yield RecordedRun(
             id=string(record, "id") or source.run_name(number),
-            task=text_of(record.get("task")),
+            task=as_text(record.get("task")),
             format="runs",
             steps=tuple(_steps(record)),
             outcome=outcome if outcome in _OUTCOMES else None,

@@ -4,7 +4,7 @@ import math
 import re
 from typing import NamedTuple
 
-from governor._transcripts.fields import text_of
+from governor._transcripts.fields import as_text
 from governor._transcripts.recorded import Malformed
 from governor._transcripts.source import quote
 
@@ -42,7 +42,7 @@ def flag(cell: object, column: str) -> bool | None:
 def error_text(cell: object) -> str | None:
     if not cell or is_missing(cell):
         return None
-    text = text_of(cell).strip() if isinstance(cell, str | dict) else str(cell)
+    text = as_text(cell).strip() if isinstance(cell, str | dict) else str(cell)
     return None if text.casefold() in _NO_ERROR else text
 
 

@@ -1,54 +1,47 @@
 """One way to call a run from async and from plain code.
 
-The adapters' shared logic is written once, as coroutines that wait only through a `Handle`. With a
-blocking handle they never suspend, so `block` runs them without an event loop.
+The cycle is written once, as coroutines that wait only through a `Handle`. With a blocking handle
+they never suspend, so `finish` runs them without an event loop.
 """
 
+import inspect
 import threading
 import weakref
-from collections.abc import Coroutine
+from collections.abc import Awaitable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import anyio
 
-from governor import Run, Step, Verdict, current_run
+from governor._runtime.run import Run, current_run
+from governor._runtime.waiting import finish as finish
+from governor._values.step import Step
+from governor._values.verdict import Verdict
 
 T = TypeVar("T")
 
 
-class Handle(NamedTuple):
-    run: Run
-    is_blocking: bool
+class Handle:
+    def __init__(self, run: Run, *, is_blocking: bool) -> None:
+        self.run, self.is_blocking = run, is_blocking
+        self._form = run.sync if is_blocking else run
 
     async def admit(self, user: str | None = None) -> str:
-        if self.is_blocking:
-            return self.run.sync.admit(user=user)
-        return await self.run.admit(user=user)
+        return await awaited(self._form.admit(user=user))
 
     async def charge(self, cost: float | None, **details: Any) -> None:
-        if self.is_blocking:
-            self.run.sync.charge(cost, **details)
-        else:
-            await self.run.charge(cost, **details)
+        await awaited(self._form.charge(cost, **details))
 
     async def record(self, step: Step, ticket: str) -> Verdict:
-        if self.is_blocking:
-            return self.run.sync.record(step, ticket=ticket)
-        return await self.run.record(step, ticket=ticket)
+        return await awaited(self._form.record(step, ticket=ticket))
 
     def shielded(self) -> AbstractContextManager[object]:
         """For accounts that have to be settled even while the caller is being cancelled."""
         return nullcontext() if self.is_blocking else anyio.CancelScope(shield=True)
 
 
-def block(coroutine: Coroutine[Any, Any, T]) -> T:
-    try:
-        coroutine.send(None)
-    except StopIteration as end:
-        result: T = end.value
-        return result
-    raise AssertionError("a blocking handle was suspended")
+async def awaited(value: Awaitable[T] | T) -> T:
+    return await value if inspect.isawaitable(value) else value
 
 
 def required_run(user: str) -> Run:

@@ -7,25 +7,27 @@ cache and makes some providers refuse them. So each is tied to the exchange that
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from governor_adapters._history import Exchange, History
+from governor._conversation.history import Exchange, History
+from governor._detection.fingerprints import digest
 
 AddNudge = Callable[[list[Any], str], None]
 """Adds a nudge to the end of a list of messages, and alters no message in place."""
 
 
-class _Placed(NamedTuple):
+class Placed(NamedTuple):
     text: str
-    anchor: int
+    anchor: str
     position: int
 
 
+@dataclass
 class Nudges:
-    def __init__(self) -> None:
-        self._placed: list[_Placed] = []
+    placed: list[Placed] = field(default_factory=list)
 
     def insert(
         self, history: History, new: str | None, add: AddNudge, *, is_stored: bool = False
@@ -39,7 +41,7 @@ class Nudges:
             due.append(place)
             if not is_stored:
                 *before, last = history.exchanges()
-                self._placed.append(_Placed(new, _anchor(last), len(before)))
+                self.placed.append(Placed(new, _anchor(last), len(before)))
         nudged: list[Any] = []
         start = 0
         for end, text in sorted(dict.fromkeys(due), key=itemgetter(0)):
@@ -50,11 +52,11 @@ class Nudges:
 
     def _earlier(self, history: History) -> list[tuple[int, str]]:
         """Each nudge of this conversation, after the number of messages that precede it."""
-        placed = list(self._placed)  # a snapshot, as other threads add to it
+        placed = list(self.placed)  # a snapshot, as other threads add to it
         # Trimming a history moves an exchange towards the front, never away from it.
         reach = max((nudge.position + 1 for nudge in placed), default=0)
         exchanges = list(islice(history.exchanges(), reach))
-        found = defaultdict[int, list[int]](list)
+        found = defaultdict[str, list[int]](list)
         for index, exchange in enumerate(exchanges):
             found[_anchor(exchange)].append(index)
         due = []
@@ -65,8 +67,8 @@ class Nudges:
         return due
 
 
-def _anchor(exchange: Exchange) -> int:
+def _anchor(exchange: Exchange) -> str:
     """Leaves out what callers rewrite as a history ages: tool output and cache marks."""
     calls = [(call.id, call.name, call.arguments) for call in exchange.calls]
     ids = [result.id for result in exchange.results]
-    return hash(repr((exchange.text, calls, ids, "" if calls else exchange.user_text)))
+    return digest(repr((exchange.text, calls, ids, "" if calls else exchange.user_text)))

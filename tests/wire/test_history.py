@@ -1,14 +1,18 @@
 """The pairing of calls with results and the placing of nudges, on histories of any shape."""
 
+import json
+import os
+import subprocess
+import sys
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from governor import ToolCall
-from governor_adapters._formats.chat import Chat
-from governor_adapters._history import History, Prompt, Reply, Result
-from governor_adapters._nudges import Nudges
-
-CHAT = Chat()
+from governor._conversation.history import History
+from governor._conversation.nudges import Nudges
+from governor._wire.chat import CHAT
+from governor._wire.values import Prompt, Reply, Result
 
 
 @settings(derandomize=True, deadline=None)
@@ -53,3 +57,27 @@ def test_a_long_history_is_read_no_more_than_a_short_one():
         nudged = nudges.insert(history, "Stop that." if turn == 3 else None, CHAT.add_nudge)
     assert nudged[9] == {"role": "user", "content": "Stop that."}
     assert readings[-1] == readings[10]
+
+
+def test_nudges_and_people_are_plain_data_that_another_process_can_use():
+    code = """
+import json, sys
+from pydantic import TypeAdapter
+from governor._conversation.conversation import Memory
+from governor._conversation.history import History
+from governor._wire.chat import CHAT
+saved = TypeAdapter(Memory)
+memory = saved.validate_json(sys.argv[1])
+history = History([{"role": "user", "content": "continue"}], CHAT.message)
+nudged = memory.nudges.insert(history, sys.argv[2], CHAT.add_nudge)
+person = memory.people.from_person(history.latest)
+print(json.dumps([saved.dump_json(memory).decode(), nudged, person]))
+"""
+
+    def request(seed, *arguments):
+        command, environment = [sys.executable, "-c", code, *arguments], {"PYTHONHASHSEED": seed}
+        return json.loads(subprocess.check_output(command, env=os.environ | environment))
+
+    saved, nudged, person = request("1", "{}", "Stop that.")
+    assert (len(nudged), person) == (2, "continue")
+    assert request("2", saved, "") == [saved, nudged, None]

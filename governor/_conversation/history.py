@@ -1,40 +1,12 @@
-"""A conversation in terms that every framework shares, and the pairing of calls with results."""
+"""The messages of one request, and the pairing of calls with their results."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any
 
-from governor import ToolCall, Usage
-
-
-class Reply(NamedTuple):
-    """What one model call gave."""
-
-    text: str = ""
-    calls: Sequence[ToolCall] = ()
-    usage: Usage | None = None
-    cost: float | None = None
-    error: str | None = None
-
-
-class Result(NamedTuple):
-    id: str | None
-    content: object
-    error: bool | str = False
-
-
-class Prompt(NamedTuple):
-    """A message that is not the model's."""
-
-    text: str = ""
-    """Only what stands in the user's role."""
-    results: Sequence[Result] = ()
-    content: object = None
-    """All of it, images included, to tell one prompt from another."""
-
-
-Message = Reply | Prompt
+from governor._values.step import ToolCall
+from governor._wire.values import Message, Prompt, Reply, Result
 
 
 @dataclass
@@ -53,7 +25,7 @@ class Exchange:
 
     @property
     def user_text(self) -> str:
-        return "\n".join(prompt.text for prompt in self.prompts if prompt.text)
+        return "\n".join(text for prompt in self.prompts for text in prompt.texts)
 
 
 class History:
@@ -100,9 +72,7 @@ class History:
         if len(ids) == len(calls) and (newest := self._newest_results(ids)):
             results = [newest.get(call.id) for call in calls]
         return [
-            call.model_copy(update={"result": result.content, "error": result.error})
-            if result
-            else call
+            result.answering(call) if result else call
             for call, result in zip_longest(calls, results[: len(calls)])
         ]
 

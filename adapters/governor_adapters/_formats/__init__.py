@@ -1,1 +1,0 @@
-"""The providers' wire formats. None of these modules imports an SDK."""

@@ -1,0 +1,104 @@
+"""Anthropic's Messages."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from governor._wire.api import Api, Body, Stream
+from governor._wire.fields import (
+    as_dict,
+    count,
+    each,
+    get,
+    prompt,
+    string,
+    text_of,
+    tool_call,
+    tool_result,
+)
+from governor._wire.values import Message, Reply
+
+
+class Messages(Api):
+    history_field = "messages"
+
+    def message(self, message: object) -> Message:
+        role, content = get(message, "role"), get(message, "content")
+        if role == "assistant":
+            return self.said(message)
+        results = [
+            tool_result(
+                string(block, "tool_use_id"), get(block, "content"), bool(get(block, "is_error"))
+            )
+            for block in each(content)
+            if get(block, "type") == "tool_result"
+        ]
+        if results:
+            content = [block for block in content if get(block, "type") != "tool_result"]
+        return prompt(content, is_users=role == "user", results=results)
+
+    def takes_nudge(self, messages: Sequence[Any]) -> bool:
+        """Not after a reply that the model is to carry on with."""
+        return bool(messages) and get(messages[-1], "role") != "assistant"
+
+    def add_nudge(self, messages: list[Any], text: str) -> None:
+        if get(messages[-1], "role") != "user":
+            super().add_nudge(messages, text)
+            return
+        content = get(messages[-1], "content")
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        messages[-1] = {**dict(messages[-1]), "content": [*blocks, {"type": "text", "text": text}]}
+
+    def is_stored(self, body: Body) -> bool:
+        return bool(get(body, "thread", "previous_message_id"))
+
+    def stream(self, body: Body) -> Stream:
+        return _Events()
+
+    def said(self, response: object) -> Reply:
+        blocks = each(response, "content")
+        calls = [
+            tool_call(string(block, "name"), get(block, "input"), string(block, "id"))
+            for block in blocks
+            if get(block, "type") == "tool_use"
+        ]
+        hosted = [string(b, "name") for b in blocks if string(b, "type").endswith("_tool_use")]
+        return Reply(text_of(get(response, "content")), calls, provider_calls=hosted)
+
+
+MESSAGES = Messages()
+
+
+class _Events(Stream):
+    def __init__(self) -> None:
+        self._model = ""
+        self._usage: dict[str, object] = {}
+        self._blocks: dict[int, tuple[object, list[str]]] = {}
+
+    def add(self, event: object) -> bool:
+        kind, index = get(event, "type"), count(event, "index")
+        if kind == "message_start":
+            self._model = string(event, "message", "model")
+            self._count(get(event, "message", "usage"))
+        elif kind == "content_block_start":
+            self._blocks[index] = get(event, "content_block"), []
+        elif kind == "content_block_delta":
+            _, pieces = self._blocks.setdefault(index, (None, []))
+            pieces.append(string(event, "delta", "text") or string(event, "delta", "partial_json"))
+        elif kind == "message_delta":
+            self._count(get(event, "usage"))
+        self.is_ending |= kind == "message_stop" or bool(get(event, "delta", "stop_reason"))
+        return True
+
+    def _count(self, usage: object) -> None:
+        """The counts are running totals, and an event may leave some out."""
+        self._usage |= {name: value for name, value in as_dict(usage).items() if value}
+
+    def response(self) -> object:
+        content = [_whole(start, "".join(pieces)) for start, pieces in self._blocks.values()]
+        return {"model": self._model, "usage": self._usage, "content": content}
+
+
+def _whole(start: object, added: str) -> object:
+    if string(start, "type").endswith("tool_use"):
+        return {**as_dict(start), "input": added or get(start, "input")}
+    return {"text": string(start, "text") + added}

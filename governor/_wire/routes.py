@@ -1,0 +1,20 @@
+"""Which API a request is for."""
+
+from governor._wire.api import Api
+from governor._wire.chat import CHAT, Completions
+from governor._wire.messages import MESSAGES
+from governor._wire.responses import RESPONSES, Compaction
+
+_BY_ENDING = {
+    "/chat/completions": CHAT,
+    "/completions": Completions(),
+    "/responses": RESPONSES,
+    "/responses/compact": Compaction(),
+    "/v1/messages": MESSAGES,
+}
+
+
+def api_at(url: str) -> Api | None:
+    """None if a POST to this path is not a model call."""
+    path = url.partition("?")[0]
+    return next((api for ending, api in _BY_ENDING.items() if path.endswith(ending)), None)
