@@ -23,6 +23,7 @@ from governor._conditions.repeated_failure import RepeatedFailure
 from governor._conditions.wrap_up import WrapUp
 from governor._values.clip import clip_text
 from governor._values.outcome import Outcome, Status
+from governor._values.stop import Kind, stop_behind
 
 _STEPS_PER_TICK = 1000
 
@@ -137,7 +138,7 @@ def _finding(outcome: Outcome, recording: Recording) -> Finding:
     last = outcome.iterations
     reason = clip_text(outcome.reason, 600)
     stop = Finding(outcome.condition, outcome.status, last, reason, outcome.evidence)
-    if outcome.evidence.get("cost") == "unknown":
+    if stop_behind(outcome).kind is Kind.UNKNOWN_COST:
         return stop._replace(reason=_unknown_cost(recording, last), cost_unknown=True)
     false_halt = recording.run.outcome == "success" and last < len(recording)
     return stop._replace(saved=recording.after(last), false_halt=false_halt)

@@ -1,12 +1,12 @@
 """The real conditions, cut off from the user's store, log, kill file, classifier and clock."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 
 from governor._conditions.contract import Condition
 from governor._config.schema import Settings, conditions_from
 from governor._pricing.prices import Pricer, list_price, pricer
-from governor._runtime.governor import Governor
+from governor._runtime.governor import Governor, start_replay
 from governor._runtime.policy import Verify
 from governor._runtime.run import SyncRun
 from governor._transcripts.fields import MAX_DOLLARS
@@ -60,9 +60,6 @@ class Sandbox:
         )
         self.conditions = self._governor.conditions
 
-    @contextmanager
-    def start(self, task: str = "") -> Iterator[SyncRun]:
+    def start(self, task: str = "") -> AbstractContextManager[SyncRun, bool]:
         """A run whose only clock is `Step.at`. A refusal ends the block."""
-        with self._governor.start_sync(task=task) as run:
-            run._core.state.stop_clock()
-            yield run
+        return start_replay(self._governor, task)

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from governor._config.schema import PolicyError
-from governor._runtime.link import link_to
+from governor._money.store_client import client_for
 from governor._stores.urls import canonical, sqlite_path
 
 
@@ -16,7 +16,7 @@ def shared_store(given: str | None) -> str:
     """The store for commands that meet in it: the one named, else a file in the state folder."""
     url = named_store(given) or f"sqlite:///{_state_folder() / 'governor' / 'governor.db'}"
     try:
-        is_durable = link_to(canonical(url)).store.durable
+        is_durable = client_for(canonical(url)).is_durable
     except ValueError as error:
         raise PolicyError(str(error)) from None
     if not is_durable:

@@ -1,22 +1,25 @@
-"""A cap on dollars and tokens. The runtime's wallet enforces it against the store."""
+"""A cap on dollars and tokens."""
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
 from governor._conditions.contract import Limit
 from governor._pricing.prices import Prices, pricer
+from governor._values.allowance import PERIODS, Allowance
 from governor._values.money import PerUnit, exact
 from governor._values.settings import positive_count, positive_number
 
 if TYPE_CHECKING:
     from governor._runtime.run import Run
 
-_PERIOD_FORMATS = {"hour": "%Y-%m-%dT%H", "day": "%Y-%m-%d", "month": "%Y-%m"}
 _MOST_DOLLARS = 10**9
 _MOST_TOKENS = 10**15
+_FORGOTTEN = (
+    "Budget(per=...) is on the memory store, so its spending is forgotten when this "
+    "process ends; pass store='sqlite:///governor.db' to keep it"
+)
 
 
 class Budget(Limit):
@@ -40,7 +43,7 @@ class Budget(Limit):
             raise ValueError("Budget needs dollars, tokens= or both, as in Budget(2.00)")
         if key is not None and not callable(key) and not (isinstance(key, str) and key):
             raise ValueError(f"Budget(key=) must be a name or a function of the run, not {key!r}")
-        if per is not None and per not in _PERIOD_FORMATS:
+        if per is not None and per not in PERIODS:
             raise ValueError(f"Budget(per=) must be 'hour', 'day' or 'month', not {per!r}")
         if per is not None and key is None:
             raise ValueError("Budget(per=) needs a key to share it under, such as key='team'")
@@ -55,6 +58,13 @@ class Budget(Limit):
         self._price = None if prices is None else pricer(prices)
         self._limits: PerUnit = (None if self.usd is None else exact(self.usd), self.tokens)
         self._reserves = self._reserves_by_unit()
+        self._store_warning = per and _FORGOTTEN
+
+    def _allowance(self, run: Run) -> Allowance:
+        key = self._key_for(run)
+        return Allowance(
+            self._title(), lambda: self._limits, self._reserves, key, self.per, self._price
+        )
 
     def _reserves_by_unit(self) -> PerUnit:
         if self.reserve is None:
@@ -70,6 +80,3 @@ class Budget(Limit):
         if not (isinstance(key, str) and key):
             raise TypeError(f"the key function must return a name, not {key!r}")
         return key
-
-    def _period(self, now: float) -> str | None:
-        return self.per and time.strftime(_PERIOD_FORMATS[self.per], time.gmtime(now))

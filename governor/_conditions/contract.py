@@ -6,8 +6,10 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Iterable, Iterator
-from typing import TYPE_CHECKING, NoReturn, Protocol
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NoReturn
 
+from governor._values.allowance import Allowance
 from governor._values.step import Step
 from governor._values.stop import Stop
 from governor._values.verdict import Verdict
@@ -18,8 +20,26 @@ if TYPE_CHECKING:
 Answer = Verdict | None
 
 
+@dataclass(slots=True)
+class Progress:
+    """What a limit sees of a run."""
+
+    started: int
+    """Steps that have ended or are in flight."""
+    elapsed: float
+    opened_at: float
+    """When this process took the run up, by `time.monotonic`."""
+
+
 class Condition(ABC):
     """A rule that looks at every step. Many runs share it, so keep state in `run.state(self)`."""
+
+    # The private members are how the built-in conditions tell the runtime what they need.
+
+    _interrupts = False
+    """Whether `_before_step` is also polled during a step, to cancel it."""
+    _store_warning: str | None = None
+    """What to say if the store does not outlive the process."""
 
     @abstractmethod
     def check(self, run: Run, step: Step) -> Answer | Awaitable[Answer]:
@@ -38,6 +58,24 @@ class Condition(ABC):
         """The name under which verdicts and outcomes report this condition."""
         return type(self).__name__
 
+    def _before_step(self, progress: Progress) -> Stop | None:
+        """Why no further step may start."""
+        return None
+
+    def _steps_left(self, progress: Progress) -> int | None:
+        return None
+
+    def _time_left(self, progress: Progress) -> float | None:
+        """Seconds until `_before_step` will give a stop."""
+        return None
+
+    def _step_timeout(self) -> float | None:
+        """Seconds after which one step is a failure."""
+        return None
+
+    def _allowance(self, run: Run) -> Allowance | None:
+        return None
+
     def _refusal(self, run: Run, name: str, arguments: object) -> str | None:
         """Text to give the model in place of making this tool call. It must change nothing."""
         return None
@@ -52,32 +90,10 @@ class Condition(ABC):
         """Called when a person's message came too late for the last step's `Step.user`."""
 
 
-class Progress(Protocol):
-    """What a limit sees of a run."""
-
-    @property
-    def started(self) -> int:
-        """Steps that have ended or are in flight."""
-
-    @property
-    def elapsed(self) -> float: ...
-
-    @property
-    def opened_at(self) -> float:
-        """When this process took the run up, by `time.monotonic`."""
-
-
 class Limit(Condition):
     """A condition that acts before a step starts, and so has nothing to say after it."""
 
     def check(self, run: Run, step: Step) -> None:
-        return None
-
-    def _stop(self, progress: Progress) -> Stop | None:
-        """Why no further step may start."""
-        return None
-
-    def _steps_left(self, progress: Progress) -> int | None:
         return None
 
 
@@ -120,6 +136,11 @@ class Both(Condition):
             " and ".join(verdict.reason for _, verdict in halts),
             evidence={part._title(): verdict.evidence for part, verdict in halts},
         )
+
+
+def declares(condition: Condition, hook: str) -> bool:
+    """Whether a condition has a method of its own for this, so that the others need no call."""
+    return getattr(type(condition), hook) is not getattr(Limit, hook)
 
 
 def flattened(conditions: Iterable[Condition]) -> Iterator[Condition]:

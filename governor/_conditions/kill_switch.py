@@ -13,6 +13,8 @@ from governor._values.stop import Stop
 class KillSwitch(Limit):
     """Stops every run that uses it: from `trip()` until `reset()`, or while `path` exists."""
 
+    _interrupts = True
+
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         if path is not None and not (isinstance(path, str | os.PathLike) and os.fspath(path)):
             raise ValueError(f"KillSwitch(path) must be the path of a file, not {path!r}")
@@ -29,7 +31,7 @@ class KillSwitch(Limit):
         """Let new runs start. Those that were going when it was tripped still stop."""
         self._is_tripped = False
 
-    def _stop(self, progress: Progress) -> Stop | None:
+    def _before_step(self, progress: Progress) -> Stop | None:
         if self._is_tripped or self._tripped_at > progress.opened_at:
             return Stop(Status.KILLED, self._title(), "the kill switch was tripped", {"by": "trip"})
         if self.path is not None and os.path.lexists(self.path):

@@ -1,37 +1,57 @@
-"""Which run, and which of its steps, the calling code is inside."""
+"""Which run, which of its steps, and which task or thread the calling code is in."""
 
 from __future__ import annotations
 
+import sys
+import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from governor._runtime.state import Admission
 
 if TYPE_CHECKING:
-    from governor._runtime.core import Core
+    from governor._runtime.controller import Controller
 
-current: ContextVar[Core | None] = ContextVar("run", default=None)
-enclosing: ContextVar[tuple[Admission, ...]] = ContextVar("steps", default=())
-"""The steps that `run()` or a decorator has opened around the calling code."""
-last_admitted: ContextVar[Admission | None] = ContextVar("step", default=None)
-"""From the latest `admit()` in this task, or in the one that started it."""
-
-
-def open_run() -> Core | None:
-    """The innermost run around the calling code.
-
-    A task or thread that outlives a stopped run is still inside it, and so is refused its steps.
-    """
-    core = current.get()
-    while core and core.state.is_closed and (core.lingers or not core.state.was_stopped):
-        core = core.parent
-    return core
+current: ContextVar[Controller | None] = ContextVar("run", default=None)
+enclosing: ContextVar[tuple[str, ...]] = ContextVar("steps", default=())
+"""The tickets of the steps that a driver has opened around the calling code."""
+last_admitted: ContextVar[str | None] = ContextVar("step", default=None)
+"""The ticket from the latest `admit()` in this task, or in the one that started it."""
 
 
-def encloses(admission: Admission, asker: object) -> bool:
+def innermost_run() -> Controller | None:
+    run = current.get()
+    while run and not run.holds_its_context:
+        run = run.parent
+    return run
+
+
+def required_run() -> Controller:
+    if run := innermost_run():
+        return run
+    raise RuntimeError(
+        "no run is open here. Decorate the loop with @governor, or put it inside "
+        "`async with governor.start()` or `with governor.start_sync()`. A new thread has to "
+        "be given the run's context, as asyncio.to_thread and contextvars.copy_context() do."
+    )
+
+
+def caller() -> object:
+    """The current task, or else the current thread."""
+    try:
+        return sys.modules["asyncio"].current_task() or threading.current_thread()
+    except (KeyError, AttributeError, RuntimeError):
+        pass
+    try:
+        return sys.modules["trio"].lowlevel.current_task()
+    except (KeyError, AttributeError, RuntimeError):
+        return threading.current_thread()
+
+
+def is_inside(admission: Admission, asker: object) -> bool:
     """Whether the calling code is part of that step, which therefore cannot end before it."""
     return (
         admission.caller in (asker, None)
-        or admission is last_admitted.get()
-        or admission in enclosing.get()
+        or admission.ticket == last_admitted.get()
+        or admission.ticket in enclosing.get()
     )

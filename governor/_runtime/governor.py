@@ -9,18 +9,15 @@ from typing import Any, ParamSpec, TypeVar, overload
 
 from governor._conditions.contract import Condition
 from governor._escalation.classifier import Classifier
-from governor._runtime.boundary import Block, Boundary, SyncBlock
-from governor._runtime.core import Options
-from governor._runtime.decorators import govern_loop, govern_step
-from governor._runtime.link import link_to
+from governor._runtime.drivers import Block, Observe, SyncBlock, drive, govern_loop, govern_step
 from governor._runtime.log import Listener, LogTarget
-from governor._runtime.policy import Policy, Verify
+from governor._runtime.policy import Options, Policy, Verify
 from governor._runtime.run import Run, SyncRun
-from governor._runtime.stepping import Observe, drive
-from governor._runtime.waiting import ASYNC, BLOCKING, finish
+from governor._runtime.waiting import ASYNC, finish
 from governor._stores.contract import Balance, RunInfo
 from governor._values.outcome import Outcome
 from governor._values.settings import positive_count, takes
+from governor._values.stop import Stop
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -94,7 +91,7 @@ class Governor:
         _check_step(step)
         _check_observe(observe)
         options = _options(task, run_id, session_id, labels)
-        return await drive(Boundary(self._policy, options, ASYNC), step, observe)
+        return await drive(self._policy, options, step, observe)
 
     def run_sync(
         self,
@@ -110,7 +107,7 @@ class Governor:
         _check_step(step)
         _check_observe(observe)
         options = _options(task, run_id, session_id, labels)
-        return finish(drive(Boundary(self._policy, options, BLOCKING), step, observe))
+        return finish(drive(self._policy, options._replace(is_blocking=True), step, observe))
 
     def start(
         self,
@@ -159,21 +156,36 @@ class Governor:
         return await ASYNC.call(partial(self.kill_sync, run_id))
 
     def kill_sync(self, run_id: str) -> bool:
-        return link_to(self._policy.store).kill(_name("run_id", run_id))
+        return self._policy.store.kill(_name("run_id", run_id))
 
     async def runs(self, limit: int = 100) -> list[RunInfo]:
         """The store's most recently active runs, newest first."""
         return await ASYNC.call(partial(self.runs_sync, limit))
 
     def runs_sync(self, limit: int = 100) -> list[RunInfo]:
-        return link_to(self._policy.store).runs(positive_count("limit", limit))
+        return self._policy.store.runs(positive_count("limit", limit))
 
     async def balances(self) -> list[Balance]:
         """What has been spent under each budget key in the store."""
         return await ASYNC.call(self.balances_sync)
 
     def balances_sync(self) -> list[Balance]:
-        return link_to(self._policy.store).store.balances()
+        return self._policy.store.balances()
+
+
+async def run_unless_done(
+    governor: Governor,
+    step: Callable[[Run], Awaitable[object]],
+    options: Options,
+    first_check: Callable[[Run], Awaitable[Stop | None]],
+) -> Outcome:
+    """`Governor.run`, after a check that is no step and yet can be cancelled as one."""
+    return await drive(governor._policy, options, step, None, first_check)
+
+
+def start_replay(governor: Governor, task: str) -> AbstractContextManager[SyncRun, bool]:
+    """`Governor.start_sync`, for a run in which time passes only as `Step.at` says."""
+    return SyncBlock(governor._policy, Options(task, time=lambda: 0.0))
 
 
 def _options(

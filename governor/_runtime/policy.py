@@ -1,31 +1,44 @@
-"""A governor's settings, checked once and arranged for its runs."""
+"""A governor's settings, checked once and arranged for its runs, and each run's own options."""
 
 from __future__ import annotations
 
 import inspect
 import os
+import time
 import warnings
-from collections.abc import Awaitable, Callable, Iterable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from governor._conditions.budget import Budget
-from governor._conditions.contract import Condition, Limit, flattened, unshared
-from governor._conditions.deadline import Deadline
-from governor._conditions.kill_switch import KillSwitch
-from governor._conditions.loop_detector import LoopDetector
-from governor._conditions.max_iterations import MaxIterations
-from governor._conditions.repeated_failure import RepeatedFailure
+from governor._conditions.contract import Condition, declares, unshared
+from governor._conditions.defaults import with_defaults
 from governor._escalation.classifier import Classifier, thresholds_of
-from governor._runtime.link import link_to
+from governor._money.store_client import StoreClient, client_for
 from governor._runtime.log import Listener, Log, LogTarget
+from governor._runtime.mode import DryRun, Mode
 from governor._stores.urls import canonical
 from governor._values.settings import positive_count, positive_number, takes
+from governor._values.stop import Stop
 
 if TYPE_CHECKING:
     from governor._runtime.governor import Governor
     from governor._runtime.run import Run
 
 Verify = Callable[["Run"], Awaitable[object] | object]
+
+
+class Options(NamedTuple):
+    """How a run was started."""
+
+    task: str = ""
+    run_id: str | None = None
+    session_id: str | None = None
+    labels: Mapping[str, Any] | None = None
+    keep_open: bool = False
+    is_decorated: bool = False
+    is_blocking: bool = False
+    time: Callable[[], float] = time.monotonic
+    ended_by: Callable[[], Stop | None] | None = None
+    """Polled for an end from outside the policy, such as a signal."""
 
 
 class Policy:
@@ -53,35 +66,39 @@ class Policy:
         self.conditions = _conditions(conditions, defaults)
         self.classifier = _classifier(escalation)
         self.verify = verify
-        self.dry_run = dry_run
+        self.mode = DryRun() if dry_run else Mode()
         self.backoff = 0.0 if backoff == 0 else positive_number("backoff", backoff)
         self.max_escalations = positive_count("max_escalations", max_escalations)
         self.log = Log(log, _listeners(on_event))
 
-        self.judges = [c for c in self.conditions if type(c).check is not Limit.check]
-        limits = [c for c in self.conditions if isinstance(c, Limit)]
-        self.budgets = [limit for limit in limits if isinstance(limit, Budget)]
-        self.caps = [limit for limit in limits if not isinstance(limit, Budget)]
-        self.switches = [c for c in limits if isinstance(c, KillSwitch) and not dry_run]
-        self.deadlines = [c for c in limits if isinstance(c, Deadline) and not dry_run]
-        self.interrupters: list[Limit] = [*self.switches, *self.deadlines]
-        self.step_seconds = min((d.step for d in self.deadlines if d.step), default=None)
-        self.store = self._store_url(store)
+        self.judges = self._declaring("check")
+        self.budgets = self._declaring("_allowance")
+        self.limits = self._declaring("_before_step")
+        self.enforced_limits = self.mode.limits(self.limits)
+        self.interrupters = [limit for limit in self.enforced_limits if limit._interrupts]
+        self.deadlines = [each for each in self.interrupters if declares(each, "_time_left")]
+        self.switches = [each for each in self.interrupters if each not in self.deadlines]
+        timeouts = list(filter(None, (each._step_timeout() for each in self.conditions)))
+        self.longest_step = min(timeouts, default=None)
+        """A step that takes longer is judged a failure."""
+        self.step_timeout = min(self.mode.limits(timeouts), default=None)
+        """A step that takes longer is cancelled, and is treated as one."""
+        self.store = self._store(store)
 
-    def _store_url(self, store: object) -> str:
+    def _declaring(self, hook: str) -> list[Condition]:
+        return [condition for condition in self.conditions if declares(condition, hook)]
+
+    def _store(self, store: object) -> StoreClient:
         url = (os.environ.get("GOVERNOR_STORE") or "memory://") if store is None else store
         if not isinstance(url, str):
             raise TypeError(
                 "store must be a URL, such as 'sqlite:///governor.db' or 'redis://host'"
             )
-        url = canonical(url)
-        if not link_to(url).store.durable and any(budget.per for budget in self.budgets):
-            warnings.warn(
-                "Budget(per=...) is on the memory store, so its spending is forgotten when this "
-                "process ends; pass store='sqlite:///governor.db' to keep it",
-                stacklevel=4,
-            )
-        return url
+        client = client_for(canonical(url))
+        warning = next(filter(None, (each._store_warning for each in self.conditions)), None)
+        if warning and not client.is_durable:
+            warnings.warn(warning, stacklevel=4)
+        return client
 
 
 def _conditions(given: tuple[Condition, ...], defaults: bool) -> tuple[Condition, ...]:
@@ -97,14 +114,7 @@ def _conditions(given: tuple[Condition, ...], defaults: bool) -> tuple[Condition
         raise TypeError(f"{condition!r} is not a condition; {hint}")
     # One listed twice would count every step twice.
     unique = unshared({id(condition): condition for condition in given}.values())
-    if not defaults:
-        return unique
-    present = list(flattened(unique))
-    return unique + tuple(
-        default
-        for default in (MaxIterations(500), RepeatedFailure(5), LoopDetector())
-        if not any(isinstance(condition, type(default)) for condition in present)
-    )
+    return with_defaults(unique) if defaults else unique
 
 
 def _classifier(escalation: Classifier | None) -> Classifier | None:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
 
 from governor._conditions.contract import Condition
-from governor._runtime import admitting, paying, recording
-from governor._runtime.context import current, open_run
-from governor._runtime.core import Core
+from governor._runtime.context import current, innermost_run, last_admitted, required_run
+from governor._runtime.controller import Controller
 from governor._runtime.waiting import ASYNC, BLOCKING, finish
-from governor._values.money import dollars
-from governor._values.outcome import Outcome, Status
+from governor._values.outcome import Outcome
 from governor._values.step import Step, Usage
 from governor._values.verdict import Verdict
 
@@ -23,87 +22,85 @@ if TYPE_CHECKING:
 class _RunView:
     """What both forms share: all that needs no waiting."""
 
-    def __init__(self, core: Core) -> None:
-        self._core = core
+    def __init__(self, controller: Controller) -> None:
+        self._controller = controller
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
 
     @property
     def id(self) -> str:
-        return self._core.id
+        return self._controller.id
 
     @property
     def governor(self) -> Governor:
         """The governor that started it."""
-        return self._core.policy.governor
+        return self._controller.policy.governor
 
     @property
     def session_id(self) -> str | None:
-        return self._core.options.session_id
+        return self._controller.options.session_id
 
     @property
     def task(self) -> str:
-        return self._core.options.task
+        return self._controller.options.task
 
     @property
     def labels(self) -> Mapping[str, Any]:
-        return self._core.labels
+        return self._controller.labels
 
     @property
     def iterations(self) -> int:
         """Steps that have ended, including the one that a condition is looking at."""
-        return self._core.state.iterations
+        return self._controller.iterations
 
     @property
     def spent(self) -> float:
         """Dollars, including children's and the classifier's."""
-        return dollars(self._core.wallet.spent.usd)
+        return self._controller.spent
 
     @property
     def elapsed(self) -> float:
-        return self._core.state.elapsed
+        return self._controller.elapsed
 
     @property
     def steps(self) -> tuple[Step, ...]:
         """The last 50 steps, with long values cut."""
-        with self._core.state.lock:
-            return self._core.state.steps.read()
+        return self._controller.steps()
 
     @property
     def steps_left(self) -> int | None:
         """About how many more steps fit in the nearest limit, if that can be told."""
-        return self._core.steps_left()
+        return self._controller.steps_left()
 
     @property
     def nudge(self) -> str | None:
         """Text to give the model. It lasts until the next `record()`."""
-        return self._core.state.nudge
+        return self._controller.nudge
 
     @property
     def outcome(self) -> Outcome | None:
         """None until the run stops."""
-        return self._core.outcome()
+        return self._controller.outcome()
 
     @property
     def aio(self) -> Run:
         """This run with async methods."""
-        return self._core.run
+        return self._controller.run
 
     @property
     def sync(self) -> SyncRun:
         """This run with blocking methods."""
-        handle = self._core.handle
-        return handle if isinstance(handle, SyncRun) else SyncRun(self._core)
+        return self.aio._blocking
 
     def state(self, condition: Condition) -> dict[str, Any]:
         """The condition's own JSON dict, saved with the run."""
-        return self._core.state.state_of(condition)
+        return self._controller.state_of(condition)
 
     @contextmanager
     def as_current(self) -> Iterator[None]:
         """Make this the `current_run()`, for code that a framework calls in another context."""
-        token = current.set(self._core)
+        token = current.set(self._controller)
         try:
             yield
         finally:
@@ -111,19 +108,15 @@ class _RunView:
 
     def check_call(self, name: str, arguments: Any = None) -> str | None:
         """None if the call may be made, else text to give as its result. It changes nothing."""
-        core = self._core
-        stop = core.state.stop or core.interruption()
-        if stop is not None and stop.status is not Status.COMPLETE:
-            return f"This call was not made, because the run has been stopped: {stop.reason}."
-        if core.policy.dry_run:
-            return None
-        with core.state.lock:
-            refusals = (judge._refusal(core.run, name, arguments) for judge in core.policy.judges)
-            return next(filter(None, refusals), None)
+        return self._controller.refusal(name, arguments)
 
 
 class Run(_RunView):
     """One governed run. It is safe to share among tasks and threads."""
+
+    @cached_property
+    def _blocking(self) -> SyncRun:
+        return SyncRun(self._controller)
 
     async def admit(self, *, user: str | None = None) -> str:
         """Wait until a step may start, or raise `Stopped`.
@@ -131,11 +124,12 @@ class Run(_RunView):
         The ticket that it returns tells steps apart when several are in flight at once. `user`
         is a person's message since the last step, for when it came too late for `Step.user`.
         """
-        return (await admitting.admit(self._core, ASYNC, user=user)).ticket
+        last_admitted.set(ticket := await self._controller.admit(ASYNC, user=user))
+        return ticket
 
     async def record(self, step: Step, *, ticket: str | None = None) -> Verdict:
         """Count and judge a step that has ended. It never raises for a stop."""
-        return await recording.record(self._core, ASYNC, step, ticket)
+        return await self._controller.record(ASYNC, step, ticket)
 
     async def charge(
         self,
@@ -152,18 +146,19 @@ class Run(_RunView):
         no more, which frees what is left of its reservation. `partial` says that the real cost is
         at least this, as with a stream that was closed early.
         """
-        spending = paying.spending(cost, usage)
-        await paying.charge(self._core, ASYNC, spending, ticket, final=final, partial=partial)
+        spent = _as_step(cost, usage)
+        await self._controller.charge(ASYNC, spent, ticket, final=final, partial=partial)
 
 
 class SyncRun(_RunView):
     """`Run` with blocking methods."""
 
     def admit(self, *, user: str | None = None) -> str:
-        return finish(admitting.admit(self._core, BLOCKING, user=user)).ticket
+        last_admitted.set(ticket := finish(self._controller.admit(BLOCKING, user=user)))
+        return ticket
 
     def record(self, step: Step, *, ticket: str | None = None) -> Verdict:
-        return finish(recording.record(self._core, BLOCKING, step, ticket))
+        return finish(self._controller.record(BLOCKING, step, ticket))
 
     def charge(
         self,
@@ -174,8 +169,13 @@ class SyncRun(_RunView):
         final: bool = False,
         partial: bool = False,
     ) -> None:
-        spending = paying.spending(cost, usage)
-        finish(paying.charge(self._core, BLOCKING, spending, ticket, final=final, partial=partial))
+        spent = _as_step(cost, usage)
+        finish(self._controller.charge(BLOCKING, spent, ticket, final=final, partial=partial))
+
+
+def _as_step(cost: float | Usage | None, usage: Usage | None) -> Step:
+    """The arguments of `charge()`, checked as a step's would be."""
+    return Step(usage=cost) if isinstance(cost, Usage) else Step(cost=cost, usage=usage)
 
 
 @overload
@@ -187,11 +187,7 @@ def current_run(*, required: bool = True) -> Run | SyncRun | None:
 
     Outside a run it raises `RuntimeError`, or with `required=False` returns None.
     """
-    core = open_run()
-    if core is None and required:
-        raise RuntimeError(
-            "no run is open here. Decorate the loop with @governor, or put it inside "
-            "`async with governor.start()` or `with governor.start_sync()`. A new thread has to "
-            "be given the run's context, as asyncio.to_thread and contextvars.copy_context() do."
-        )
-    return core.handle if core else None
+    controller = required_run() if required else innermost_run()
+    if controller is None:
+        return None
+    return controller.run.sync if controller.options.is_blocking else controller.run

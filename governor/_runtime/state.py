@@ -1,83 +1,136 @@
-"""A run's state machine. It does no I/O and never waits; callers hold `lock` to change it.
+"""What a run remembers, and the state machine that decides its phase.
 
-                 admit                                  close
-    (open) ◀───────────────▶ steps in flight ───────────────────────▶ (closed)
-       │         record            │                                     ▲
-       │ a limit refuses           │ a step is done, or a condition halts │
-       └────────────────────▶  (stopped) ─────────────────────────────────┘
-
-`stop` is latched: the first one stands, and no step is admitted after it. Steps that are already in
-flight are still recorded, even after the close. There are two exceptions to the latch:
-
-- A condition's halt *yields* to a decorated loop that returns without asking for another step.
-- `complete` gives way to whatever then goes wrong before the run is closed.
+Nothing here does I/O, takes a lock or reads a clock. Every change to a run's phase goes through
+`RunState.handle` and the table below.
 """
 
-import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from typing import Any
 
 from governor._conditions.contract import Condition, flattened
-from governor._runtime.bill import Bill
-from governor._runtime.recent import RecentSteps
+from governor._money.spending import Reservation
+from governor._runtime.recent_steps import RecentSteps
 from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Stop
 
-_GENTLE_REFUSALS = 1000
+
+class Phase(Enum):
+    RUNNING = auto()
+    HALTING = auto()
+    """A condition has halted a decorated loop, which still wins if it returns at once."""
+    DONE = auto()
+    STOPPED = auto()
+
+
+class Event(Enum):
+    """Each comes with a stop."""
+
+    DECIDE = auto()
+    """A step was judged, or the work was checked at the end."""
+    REFUSE = auto()
+    """A step was asked for, and may not start."""
+    FAIL = auto()
+    """Something went wrong outside any step's judgement, or work in flight was cancelled."""
+    RETURN = auto()
+    """The loop ended by itself."""
+    RESUME_KILLED = auto()
+
+
+class _Move(Enum):
+    TAKE = auto()
+    """Adopt the event's stop: done if it is complete, halting if it yields, else stopped."""
+    TAKE_FINALLY = auto()
+    """As TAKE, but never halting."""
+    CONFIRM = auto()
+    """Keep the stop that the run has, which no longer yields."""
+
+
+# An event that a phase does not list changes nothing.
+_MOVES = {
+    Phase.RUNNING: {
+        Event.DECIDE: _Move.TAKE,
+        Event.REFUSE: _Move.TAKE_FINALLY,
+        Event.FAIL: _Move.TAKE,
+        Event.RETURN: _Move.TAKE,
+        Event.RESUME_KILLED: _Move.TAKE,
+    },
+    Phase.HALTING: {
+        Event.REFUSE: _Move.CONFIRM,
+        Event.FAIL: _Move.CONFIRM,
+        Event.RETURN: _Move.TAKE,
+        Event.RESUME_KILLED: _Move.TAKE,
+    },
+    Phase.DONE: {Event.FAIL: _Move.TAKE, Event.RESUME_KILLED: _Move.TAKE},
+    Phase.STOPPED: {Event.RESUME_KILLED: _Move.TAKE},
+}
+
+
+class Tenure(Enum):
+    """This process's part in the run, which varies apart from the phase."""
+
+    OPENING = auto()
+    """The store has not handed the run over, so what it has must not be replaced."""
+    OPEN = auto()
+    PARKED = auto()
+    """Left open in the store, for another process to go on with."""
+    CLOSED = auto()
+
+
+_ENDED_TENURES = Tenure.PARKED, Tenure.CLOSED
+
+
+class Stage(Enum):
+    """Where one step is."""
+
+    ADMITTED = auto()
+    INHERITED = auto()
+    """An earlier process left it open, and the next `admit()` takes it over."""
+    COUNTED = auto()
+    """It has ended and is paid for, and is being judged."""
+    CUT_SHORT = auto()
+    """The close counted it while it was still running. It may yet be recorded."""
+
+
+COUNTED = Stage.COUNTED  # Python 3.11 looks a member up slowly, and each step needs this five times
 
 
 @dataclass(slots=True, eq=False)
 class Admission:
     """Leave for one step to run."""
 
-    ticket: str
+    reservation: Reservation
     caller: object = None
     """The task or thread that asked for it."""
-    managed: bool = False
-    """The runtime itself records it, so a `record()` with no ticket is about another step."""
-    inherited: bool = False
-    """An earlier process left it open, and the next `admit()` takes it over."""
-    is_taken: bool = False
-    """A `record()` has claimed it."""
-    is_counted: bool = False
-    thread: int = field(default_factory=threading.get_ident)
+    thread: int | None = None
+    is_managed: bool = False
+    """A driver records it, so a `record()` with no ticket is about another step."""
+    stage: Stage = Stage.ADMITTED
     began: float | None = None
+    overlooked: Stop | None = None
+    """What a dry run let pass."""
+    number: int = 0
     user_messages: int = 0
     """How many messages a person had sent before this step."""
-    would_stop: Stop | None = None
-    """What a dry run let pass."""
-    bill: Bill = field(default_factory=Bill)
+    ticket: str = field(init=False)
 
-
-@dataclass
-class Escalations:
-    """What the classifier has been asked in this run. Evidence is known by its hash."""
-
-    calls: int = 0
-    times_sent: dict[str, int] = field(default_factory=dict)
-    cleared: list[str] = field(default_factory=list)
-    largest_cost: int = 0
-    has_given_up: bool = False
+    def __post_init__(self) -> None:
+        self.ticket = self.reservation.ticket
 
 
 class RunState:
-    def __init__(self, conditions: tuple[Condition, ...]) -> None:
-        self.lock = threading.RLock()
-        self._clock: Callable[[], float] = time.monotonic
-        self.opened_at = self._origin = self._clock()
+    def __init__(self, conditions: tuple[Condition, ...], *, is_decorated: bool) -> None:
+        self._is_decorated = is_decorated
+        self.phase, self.tenure = Phase.RUNNING, Tenure.OPENING
         self.stop: Stop | None = None
         self.stopped_after = 0.0
-        self.is_closed = False
         self.in_flight: dict[str, Admission] = {}
-        self.cut_short: dict[str, Admission] = {}
-        """Steps that the close counted while they were still running."""
-        self.between_steps: Bill | None = None
-        """Charges made with no step in flight. They belong to a step recorded without `admit()`."""
+        self._cut_short: dict[str, Admission] = {}
         self.iterations = 0
-        self._counted_in_flight = 0
+        self.started = 0
+        """Steps that have ended or are in flight."""
         self.steps = RecentSteps()
         self.value: Any = None
         self.error: BaseException | str | None = None
@@ -86,86 +139,100 @@ class RunState:
         self.nudges = 0
         self.last_check: str | None = None
         """What `verify` said of the latest step, if no step has begun since."""
-        self.escalations = Escalations()
         self.user_messages = 0
+        self._unheard_message: str | None = None
+        self.has_children = False
         self.condition_states: dict[str, dict[str, Any]] = {}
         self._state_names: dict[int, tuple[str, Condition]] = {}
-        self._refused: list[object] = []
         for condition in flattened(conditions):
             self._name_state(condition)
 
-    @property
-    def elapsed(self) -> float:
-        return self._clock() - self._origin
+    # The phase
 
-    def advance_clock(self, elapsed: float) -> None:
-        """A resumed or replayed run is older than this process has seen."""
-        self._origin = min(self._origin, self._clock() - elapsed)
-
-    def stop_clock(self, at: float = 0.0) -> None:
-        """From now on time passes only as steps say, as in a replay or once the run has closed."""
-        self._clock, self._origin = lambda: at, 0.0
-
-    @property
-    def started(self) -> int:
-        return self.iterations + len(self.in_flight) - self._counted_in_flight
+    def handle(self, event: Event, stop: Stop, now: float) -> Stop:
+        """Make the move that the table has for this event, and give the stop that stands."""
+        move = _MOVES[self.phase].get(event)
+        if move is _Move.CONFIRM:
+            self.phase = Phase.STOPPED
+        elif move is not None:
+            if stop.status is Status.COMPLETE:
+                self.phase = Phase.DONE
+            elif stop.yields and self._is_decorated and move is _Move.TAKE:
+                self.phase = Phase.HALTING
+            else:
+                self.phase = Phase.STOPPED
+            self.stop, self.stopped_after = stop, now
+            self.error = self.error if stop.error is None else stop.error
+        assert self.stop is not None
+        return self.stop
 
     @property
     def was_stopped(self) -> bool:
-        return self.stop is not None and self.stop.status is not Status.COMPLETE
+        return self.phase in (Phase.HALTING, Phase.STOPPED)
 
-    def latch(self, stop: Stop) -> Stop:
-        """Stop the run unless it has stopped already, and give the stop that stands."""
-        return self.stop or self.overrule(stop)
+    # The tenure
 
-    def overrule(self, stop: Stop) -> Stop:
-        self.stopped_after, self.stop = self.elapsed, stop
-        return stop
+    def open(self) -> None:
+        self.tenure = Tenure.OPEN
 
-    def go_wrong(self, stop: Stop) -> Stop:
-        """As `latch`, for something that happened after the run may have been done."""
-        if self.stop is None or self.stop.status is Status.COMPLETE:
-            return self.overrule(stop)
-        return self.make_final()
+    def resume(
+        self,
+        iterations: int,
+        nudges: int,
+        nudge: str | None,
+        user_messages: int,
+        condition_states: dict[str, dict[str, Any]],
+        in_flight: Iterable[Admission],
+    ) -> None:
+        self.nudges, self.nudge, self.user_messages = nudges, nudge, user_messages
+        self.condition_states.update(condition_states)
+        self.in_flight = {admission.ticket: admission for admission in in_flight}
+        self.iterations, self.started = iterations, iterations + len(self.in_flight)
 
-    def make_final(self) -> Stop:
-        """From now on the stop no longer yields."""
-        assert self.stop is not None
-        if self.stop.yields:
-            self.stop = replace(self.stop, yields=False)
-        return self.stop
+    def close(self, *, park: bool) -> None:
+        self.tenure = Tenure.PARKED if park else Tenure.CLOSED
 
-    def refuse(self, caller: object) -> bool:
-        """Note a refusal, and say whether an earlier one has evidently been swallowed."""
-        if caller in self._refused or len(self._refused) >= _GENTLE_REFUSALS:
-            return True
-        self._refused.append(caller)
-        return False
+    @property
+    def is_closed(self) -> bool:
+        return self.tenure in _ENDED_TENURES
 
-    def begin(self, admission: Admission) -> None:
-        admission.began, self.last_check = self.elapsed, None
+    # Steps
+
+    def begin(self, admission: Admission, now: float | None, overlooked: Stop | None) -> None:
+        """`now` is None for a step that has already run."""
+        admission.began, admission.overlooked, self.last_check = now, overlooked, None
         self.in_flight[admission.ticket] = admission
+        self.started += 1
 
-    def find(self, ticket: str | None, caller: object) -> Admission | None:
+    def take_over(self, caller: object) -> Admission | None:
+        for admission in self.in_flight.values():
+            if admission.stage is Stage.INHERITED:
+                admission.stage, admission.caller = Stage.ADMITTED, caller
+                return admission
+        return None
+
+    def unrecorded(self) -> list[Admission]:
+        return [each for each in self.in_flight.values() if each.stage is not COUNTED]
+
+    def find(self, ticket: str | None, caller: Callable[[], object]) -> Admission | None:
         """The step that a caller means: the one named, else its own newest, else the oldest."""
         if ticket is not None:
-            admission = self.in_flight.get(ticket) or self.cut_short.get(ticket)
-            return None if admission is None or admission.is_taken else admission
-        oldest = None
-        for admission in reversed((self.cut_short if self.is_closed else self.in_flight).values()):
-            if not admission.managed and not admission.is_taken:
-                if admission.caller is caller:
+            admission = self.in_flight.get(ticket) or self._cut_short.get(ticket)
+            return None if admission is None or admission.stage is COUNTED else admission
+        steps, oldest = self._cut_short if self.is_closed else self.in_flight, None
+        asker = caller() if len(steps) > 1 else None
+        for admission in reversed(steps.values()):
+            if not admission.is_managed and admission.stage is not COUNTED:
+                if admission.caller is asker:
                     return admission
                 oldest = admission
         return oldest
 
     def count(self, admission: Admission, step: Step) -> None:
-        """A step has ended. Its admission stays in flight, with its hold, until `release`."""
-        admission.is_taken = admission.is_counted = True
-        if self.cut_short.pop(admission.ticket, None) is None:
+        """A step has ended. It stays in flight while it is judged, until `finish`."""
+        if self._cut_short.pop(admission.ticket, None) is None:
             self.iterations += 1
-        self.in_flight[admission.ticket] = admission
-        self._counted_in_flight += 1
+        admission.stage, admission.number = COUNTED, self.iterations
         admission.user_messages = self.user_messages
         self.user_messages += bool(step.user)
         self.steps.add(step)
@@ -180,9 +247,33 @@ class RunState:
             self.value = self.value if step.value is None else step.value
             self.failures_in_a_row += 1
 
-    def release(self, admission: Admission) -> None:
-        del self.in_flight[admission.ticket]
-        self._counted_in_flight -= admission.is_counted
+    def finish(self, admission: Admission) -> None:
+        self.in_flight.pop(admission.ticket, None)
+
+    def expect_late_record(self, admission: Admission) -> None:
+        self._cut_short[admission.ticket] = replace(admission, stage=Stage.CUT_SHORT)
+
+    # The rest
+
+    def set_nudge(self, message: str | None) -> None:
+        self.nudge = message
+        self.nudges += 1
+
+    def note_check(self, check: str | None) -> None:
+        self.last_check = check
+
+    def note_child(self) -> None:
+        self.has_children = True
+
+    def hear(self, message: str) -> None:
+        """A person's message that came too late for the last step's `Step.user`."""
+        self.user_messages += 1
+        self._unheard_message = message
+        self.steps.add_user_message(message)
+
+    def take_unheard_message(self) -> str | None:
+        message, self._unheard_message = self._unheard_message, None
+        return message
 
     def state_of(self, condition: Condition) -> dict[str, Any]:
         known = self._state_names.get(id(condition))
@@ -192,6 +283,5 @@ class RunState:
     def _name_state(self, condition: Condition) -> str:
         """Name a state by class and rank, so that it is found again under an edited policy."""
         kind = type(condition).__name__
-        with self.lock:
-            rank = sum(type(other).__name__ == kind for _, other in self._state_names.values())
-            return self._state_names.setdefault(id(condition), (f"{kind}#{rank}", condition))[0]
+        rank = sum(type(other).__name__ == kind for _, other in self._state_names.values())
+        return self._state_names.setdefault(id(condition), (f"{kind}#{rank}", condition))[0]

@@ -61,6 +61,9 @@ class Reply(NamedTuple):
     unit: int = 0
 
 
+ReservationChange = Literal["shrink", "empty", "drop"]
+
+
 class Entry(NamedTuple):
     """One change to the books."""
 
@@ -70,7 +73,7 @@ class Entry(NamedTuple):
     accounts: tuple[Account, ...]
     cost: Amount
     """Below zero where it corrects an estimate."""
-    hold: Literal["shrink", "empty", "drop"] = "drop"
+    hold: ReservationChange = "drop"
     """Lessen the hold by `cost`, keep it at no size, or remove it."""
     learned: Amount = NOTHING
     """A whole step's real cost, which later first steps borrow. Zero teaches nothing."""

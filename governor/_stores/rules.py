@@ -7,6 +7,11 @@ from governor._stores.records import Hold, Tally
 from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit
 
 
+def fits(size: int | None, spent: int, limit: int) -> bool:
+    """Even a step of no size, or of an unknown one, needs something to be left."""
+    return spent + (size or 1) <= limit
+
+
 def decide(
     request: Request, tallies: Sequence[Tally], unwaitable: Callable[[Request], Iterable[Hold]]
 ) -> Reply:
@@ -25,14 +30,14 @@ def decide(
             limit = limits[unit]
             if limit is None:
                 continue
-            room = limit - tally.spent[unit] - (size[unit] or 1)
-            if room >= tally.held[unit] and not tally.whole_holds[unit]:
+            fits_now = fits(size[unit], tally.spent[unit] + tally.held[unit], limit)
+            if fits_now and not tally.whole_holds[unit]:
                 continue
             firm = list(unwaitable(request)) if firm is None else firm
             sizes = [hold.size[unit] for hold in firm if account in hold.accounts]
-            if room < sum(filter(None, sizes)):
+            if not fits(size[unit], tally.spent[unit] + sum(filter(None, sizes)), limit):
                 return Reply("refused", size, spent, index, unit)
-            if room < tally.held[unit] or tally.whole_holds[unit] > sizes.count(None):
+            if not fits_now or tally.whole_holds[unit] > sizes.count(None):
                 waiting = waiting or Reply("wait", size, spent, index, unit)
     return waiting or Reply("granted", size, spent)
 

@@ -46,3 +46,10 @@ def caused_by(error: object, kinds: tuple[type[BaseException], ...]) -> bool:
     if isinstance(error, BaseExceptionGroup) and kinds:
         return error.subgroup(kinds) is not None
     return isinstance(error, kinds)
+
+
+def is_cancellation(error: BaseException) -> bool:
+    """Whether `error` ends work from outside, as a cancellation or Ctrl-C does."""
+    if isinstance(error, SystemExit):
+        return not error.code
+    return not isinstance(error, Exception)

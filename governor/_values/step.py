@@ -75,3 +75,13 @@ class Step(_Value):
     @classmethod
     def _empty_error_is_none(cls, error: object) -> object:
         return None if error == "" else error
+
+
+def stamped(step: Step, at: float) -> Step:
+    """`model_copy(update={"at": at})` in a third of the time, since every step needs it."""
+    copy, set_on = object.__new__(type(step)), object.__setattr__
+    set_on(copy, "__dict__", {**step.__dict__, "at": at})
+    set_on(copy, "__pydantic_fields_set__", step.__pydantic_fields_set__ | {"at"})
+    set_on(copy, "__pydantic_extra__", step.__pydantic_extra__)
+    set_on(copy, "__pydantic_private__", step.__pydantic_private__)
+    return copy

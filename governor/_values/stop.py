@@ -2,10 +2,30 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from typing import Any
 
-from governor._values.outcome import Status
+from governor._values.outcome import Outcome, Status
 from governor._values.verdict import Verdict
+
+
+class Kind(Enum):
+    """What made a stop. Code branches on this, since `evidence` may be the user's own."""
+
+    DONE = auto()
+    """A step said that it was done."""
+    RETURNED = auto()
+    """The loop ended by itself."""
+    LIMIT = auto()
+    """Steps, money or time ran out."""
+    UNKNOWN_COST = auto()
+    HALT = auto()
+    """A condition's verdict, or the classifier's."""
+    KILL = auto()
+    """`Governor.kill`, which is no part of the policy."""
+    OUTAGE = auto()
+    """The store cannot be used just now."""
+    OTHER = auto()
 
 
 @dataclass(frozen=True)
@@ -16,8 +36,12 @@ class Stop:
     evidence: Mapping[str, Any] = field(default_factory=dict)
     detail: str = ""
     """May quote the agent or an error, so it reaches the caller but no log and no store."""
+    kind: Kind = Kind.OTHER
+    origin: str | None = None
+    """For a stop that reached a child: the run whose stop or limit it is."""
     yields: bool = False
     """Whether finishing on this same step beats it."""
+    error: BaseException | None = None
 
     @property
     def full_reason(self) -> str:
@@ -25,3 +49,21 @@ class Stop:
 
     def verdict(self) -> Verdict:
         return Verdict("halt", self.condition, self.full_reason, None, self.evidence, self.status)
+
+    def outcome(self, **facts: Any) -> Outcome:
+        outcome = Outcome(
+            status=self.status,
+            condition=self.condition,
+            reason=self.full_reason,
+            evidence=self.evidence,
+            **facts,
+        )
+        # Not a field, which users would meet in asdict() and in comparisons.
+        vars(outcome)["_stop"] = self
+        return outcome
+
+
+def stop_behind(outcome: Outcome) -> Stop:
+    made_by_hand = Stop(outcome.status, outcome.condition, outcome.reason, outcome.evidence)
+    stop: Stop = vars(outcome).get("_stop", made_by_hand)
+    return stop

@@ -35,8 +35,8 @@ def governor(request, release, tmp_path, monkeypatch):
         for key, kind, value in map(json.loads, (release / "redis.jsonl").read_text().splitlines()):
             WRITE_KEY[kind](server.client, key, value)
         url, store = server.url, RedisStore(server.url, NOTHING_EXPIRES)
-    monkeypatch.setattr("governor._runtime.link._links", {})
-    monkeypatch.setattr("governor._runtime.link.open_store", lambda _: store)
+    monkeypatch.setattr("governor._money.store_client._clients", {})
+    monkeypatch.setattr("governor._money.store_client.open_store", lambda _: store)
     return policy(url)
 
 

@@ -6,8 +6,18 @@ from functools import partial
 import anyio
 import pytest
 
-from governor import Budget, Deadline, KillSwitch, MaxIterations, Step, Stopped, Usage
-from tests.support import costing, hang, new_step, on_both_loops, quiet
+from governor import (
+    Budget,
+    Condition,
+    Deadline,
+    KillSwitch,
+    MaxIterations,
+    Step,
+    Stopped,
+    Usage,
+    Verdict,
+)
+from tests.support import costing, hang, new_step, on_both_loops, quiet, script
 
 
 def delegating(child, step, outcomes, cost=0.0):
@@ -170,3 +180,49 @@ def test_a_forked_child_is_charged(tmp_path):
     governor = quiet(Budget(1, key="k"), MaxIterations(8), store=url)
     assert governor.run_sync(step).iterations == 4
     assert [balance.spent for balance in governor.balances_sync()] == [1.0]
+
+
+@pytest.mark.parametrize("at_once", [True, False])
+async def test_a_parent_keeps_the_answers_of_a_fan_out_wider_than_its_budget(at_once):
+    child, answer = quiet(defaults=False), script(Step(cost=0.05, done=True, value="answer"))
+
+    async def step(run):
+        if at_once:
+            outcomes = await asyncio.gather(*(child.run(answer) for _ in range(1200)))
+        else:
+            outcomes = [await child.run(answer) for _ in range(1200)]
+        return Step(cost=0, done=True, value=[each.value for each in outcomes if each.value])
+
+    assert (await quiet(Budget(5)).run(step)).value == ["answer"] * 100
+
+
+async def test_each_of_many_tasks_is_refused_gently():
+    governor = quiet(MaxIterations(100), defaults=False)
+
+    async def worker():
+        with suppress(Stopped):
+            return await governor.step(script("answer"))(None)
+
+    async with governor.start():
+        answers = await asyncio.gather(*(worker() for _ in range(1200)))
+    assert answers.count("answer") == 100
+
+
+@pytest.mark.parametrize("more", [{}, {"cost": "unknown"}])
+def test_a_childs_evidence_cannot_pass_for_its_parents_stop(more):
+    class Blames(Condition):
+        def check(self, run, step):
+            return Verdict.halt("enough", evidence={"run_id": parent.id, **more})
+
+    child = quiet(Blames())
+
+    @child
+    def sub_agent():
+        while True:
+            child.step(new_step)()
+
+    with quiet().start_sync() as parent:
+        with pytest.raises(Stopped, match="enough"):
+            child.step(sub_agent)()
+        assert parent.outcome is None
+    assert parent.outcome.status == "complete"

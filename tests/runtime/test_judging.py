@@ -170,7 +170,7 @@ async def test_a_hung_classifier_is_ended_by_the_deadline_or_given_up(monkeypatc
     assert (
         await suspicious(Deadline(0.05), escalation=hung).run(script(new_step))
     ).condition == "Deadline"
-    monkeypatch.setattr("governor._runtime.escalating._TIMEOUT_SECONDS", 0.01)
+    monkeypatch.setattr("governor._runtime.escalation._TIMEOUT_SECONDS", 0.01)
     assert (await suspicious(escalation=hung).run(script(new_step))).nudges == 10
 
 

@@ -121,13 +121,13 @@ async def test_steps_that_never_wait_can_still_be_cancelled():
 async def test_back_off_doubles_and_honours_retry_after(monkeypatch):
     pauses = []
 
-    async def note(core, waiting, seconds):
+    async def note(controller, waiter, seconds):
         pauses.append(seconds)
 
-    monkeypatch.setattr("governor._runtime.stepping._back_off", note)
+    monkeypatch.setattr("governor._runtime.controller.Controller.sleep", note)
     steps = [OSError(), OSError(), new_step, OSError(), HttpError(429, retry_after="17"), OSError()]
     await quiet(MaxIterations(6), backoff=0.5).run(script(*steps))
-    assert pauses == [0.5, 1.0, 0.5, 17.0]
+    assert pauses == [0.5, 1.0, 0.5, 17.0, 2.0]
 
 
 @on_both_loops

@@ -16,6 +16,7 @@ from governor import (
     RepeatedFailure,
     Step,
     Stopped,
+    Usage,
     current_run,
     stop_when,
 )
@@ -252,3 +253,50 @@ def test_a_cancelled_step_keeps_its_cost_even_without_admit():
     with quiet().start_sync() as run:
         run.record(Step(cost=0.5, error=asyncio.CancelledError()))
     assert (run.iterations, run.spent) == (1, 0.5)
+
+
+def test_a_custom_condition_sees_a_message_given_at_admission():
+    heard = []
+    with quiet(stop_when(lambda run, step: heard.append(step.user))).start_sync() as run:
+        for message in ("Use staging.", None, "Now production."):
+            run.admit(user=message)
+            run.record(new_step())
+    assert heard == ["Use staging.", None, "Now production."]
+
+
+@pytest.mark.parametrize(
+    ("low", "high"),
+    [
+        (MaxIterations(2), MaxIterations(3)),
+        (Budget(0.2), Budget(0.3)),
+        (Budget(tokens=20), Budget(tokens=30)),
+        (Deadline(150), Deadline(250)),
+    ],
+)
+def test_a_run_left_open_goes_on_under_a_higher_limit(low, high, name):
+    events = Events()
+
+    def resume(limit):
+        with quiet(limit, on_event=events).start_sync(run_id=name, keep_open=True) as run:
+            while True:
+                run.admit()
+                at, usage = 100 * (run.iterations + 1), Usage(input_tokens=10)
+                run.record(new_step(cost=0.1, usage=usage, at=at))
+        return run.outcome.status, run.iterations
+
+    assert [resume(limit) for limit in (low, low, high, high)] == [
+        *[("exhausted", 2)] * 2,
+        *[("exhausted", 3)] * 2,
+    ]
+    assert len(events.named("run_ended")) == 2
+
+
+def test_ctrl_c_in_a_condition_loses_no_log_line():
+    def interrupt(run, step):
+        raise KeyboardInterrupt
+
+    events = Events()
+    with pytest.raises(KeyboardInterrupt):
+        quiet(stop_when(interrupt), on_event=events).run_sync(lambda run: new_step(cost=0.1))
+    assert [event["cost"] for event in events.named("iteration")] == [0.1]
+    assert events.named("run_ended")[0]["status"] == "cancelled"

@@ -5,6 +5,7 @@ from typing import Any
 
 from governor import Outcome
 from governor._cli.output import duration, money, say
+from governor._values.stop import Kind, stop_behind
 
 _UNKNOWN_COST = (
     "the command reported no cost that can be counted. Use claude -p --output-format stream-json "
@@ -52,7 +53,7 @@ def sum_up(outcome: Outcome) -> None:
 
 
 def _reason(outcome: Outcome) -> str:
-    if outcome.evidence.get("cost") == "unknown":
+    if stop_behind(outcome).kind is Kind.UNKNOWN_COST:
         return _UNKNOWN_COST
     if outcome.condition == "RepeatedFailure":
         return f"{outcome.evidence.get('count')} steps in a row failed alike: {outcome.error}"

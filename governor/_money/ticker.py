@@ -1,11 +1,9 @@
-"""Background threads that notice kills, since neither a file nor a store can call us."""
+"""A background thread that polls, since neither a file nor a store can call us."""
 
 import logging
-import os
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 TICK_SECONDS = 0.1
 _IDLE_TICKS = 20
@@ -16,7 +14,7 @@ class Ticker:
 
     def __init__(self, tick: Callable[[], None], is_needed: Callable[[], bool]) -> None:
         self._tick, self._is_needed = tick, is_needed
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         self._is_running = False
 
     def wake(self) -> None:
@@ -40,34 +38,3 @@ class Ticker:
                     self._tick()
             except Exception:  # every run relies on this thread
                 logging.getLogger("governor").exception("the watcher failed and will try again")
-
-
-_checks: set[Callable[[], None]] = set()
-_ticker: Ticker
-
-
-def _start_afresh() -> None:
-    global _ticker
-    _checks.clear()
-    _ticker = Ticker(_run_checks, lambda: bool(_checks))
-
-
-def _run_checks() -> None:
-    for check in _checks.copy():
-        check()
-
-
-_start_afresh()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_start_afresh)
-
-
-@contextmanager
-def watching(check: Callable[[], None]) -> Iterator[None]:
-    """Have `check` called on every tick, from another thread."""
-    _checks.add(check)
-    _ticker.wake()
-    try:
-        yield
-    finally:
-        _checks.discard(check)
