@@ -14,6 +14,7 @@ from governor._config.policy_file import load_policy
 from governor._escalation.classifier import Classification, Classifier, ClassifierError, Thresholds
 from governor._escalation.scaledown import ScaleDown
 from governor._escalation.supervise import supervise
+from governor._pricing.table import refresh_prices
 from governor._runtime.governor import Governor
 from governor._runtime.run import Run, SyncRun, current_run
 from governor._stores.contract import Balance, RunInfo
@@ -57,6 +58,7 @@ __all__ = [
     "current_run",
     "load_policy",
     "read_runs",
+    "refresh_prices",
     "stop_when",
     "supervise",
     "suspect_when",

@@ -6,14 +6,17 @@ run, which is a child of whatever run is open.
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable
 from contextlib import AsyncExitStack
 from typing import Any
 
-from governor import Governor, Outcome, Run, Status, Stopped, current_run
+from governor import Governor, Outcome, Run, Status, Stopped, Usage, current_run
 from governor._conversation.conversation import conversation_of
+from governor._conversation.estimates import estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
-from governor._conversation.turn import Turn
+from governor._conversation.turn import Turn, pay
 from governor._wire.values import Reply
 
 _PAUSED = "an approval or a result that the agent has paused for"
@@ -26,8 +29,8 @@ def checked(governor: Governor, user: str) -> Governor:
 
 
 class AgentRun:
-    def __init__(self, handle: Handle, block: AsyncExitStack | None) -> None:
-        self.handle = handle
+    def __init__(self, handle: Handle, block: AsyncExitStack | None, outer: Run | None) -> None:
+        self.handle, self._outer = handle, outer
         self._block = block
         """Ends the run; None if the agent has only joined it."""
         self._conversation = conversation_of(handle.run)
@@ -36,13 +39,15 @@ class AgentRun:
         self._failure: Exception | None = None
         self._user: str | None = None
         self._stopped: Stopped | None = None
+        self._history: History | None = None
+        self._side_calls: deque[Reply] = deque()
         self.is_over = False
 
     @classmethod
     async def open(cls, governor: Governor, task: str, *, is_blocking: bool = False) -> AgentRun:
         outer = current_run(required=False)
         if outer and outer.governor is governor and _take_seat(outer.aio):
-            return cls(Handle(outer.aio, is_blocking=is_blocking), None)
+            return cls(Handle(outer.aio, is_blocking=is_blocking), None, outer.aio)
         options: dict[str, Any] = {"task": task}
         if outer:  # a budget's key may be a function of the labels
             options |= {"labels": outer.labels, "session_id": outer.session_id}
@@ -52,11 +57,15 @@ class AgentRun:
         else:
             run = await block.enter_async_context(governor.start(**options))
         _take_seat(run)
-        return cls(Handle(run, is_blocking=is_blocking), block)
+        return cls(Handle(run, is_blocking=is_blocking), block, outer.aio if outer else None)
 
     @property
     def run(self) -> Run:
         return self.handle.run
+
+    def pays_for(self, run: Run | None) -> bool:
+        """Whether work in that run is the agent's. A run that a tool starts keeps its own count."""
+        return run in (None, self.run, self._outer)
 
     @property
     def has_stopped(self) -> bool:
@@ -66,6 +75,7 @@ class AgentRun:
     async def look_back(self, history: History) -> str | None:
         """Before a model call: record the previous one with its results, and give the nudge."""
         await self._fail(self._failure)
+        self._history = history
         self._user = self._conversation.person_in(self.run, history)
         if self._reply is not None:
             user, self._user = self._user, None
@@ -73,12 +83,14 @@ class AgentRun:
                 return nudge
         return self._conversation.take_nudge(self.run, history)
 
-    async def admit(self) -> None:
+    async def admit(self, asked: Usage, instructions: object = None) -> None:
         """Before each attempt at a model call. Attempts that gave no reply share one step."""
+        await self._pay_side_calls()
         if self._turn is None or not self._turn.is_open:
             self._conversation.put_off(await self._record(None))  # a reply that was thrown away
             self._turn = await self._new_turn()
         self._turn.claim()
+        self._turn.estimate = estimator(asked, self._history, instructions)
 
     async def _new_turn(self) -> Turn:
         # A run that is asked again after a refusal raises what no framework expects.
@@ -93,19 +105,35 @@ class AgentRun:
             self._stopped = stopped
             raise
 
-    async def replied(self, reply: Reply, *, partial: bool = False) -> None:
+    async def replied(self, reply: Reply, *earlier: Reply) -> None:
+        """`earlier` are the turn's attempts that were billed and not used."""
         if self._turn is not None and self._turn.is_open:
             self._reply, self._failure = reply, None
-            await self._turn.charge(reply, partial=partial)
+            await self._turn.charge(*earlier, reply)
 
     def attempt_failed(self, error: Exception) -> None:
         """It is the step's failure only if no later attempt gives a reply."""
         self._failure = error
 
-    async def _fail(self, error: BaseException | None) -> None:
+    def estimate(self, shown: Reply) -> Reply:
+        """For a reply that was cut short."""
+        return self._turn.estimate(shown) if self._turn else shown
+
+    def saw(self, reply: Reply, turn: Turn | None) -> None:
+        """A request within `turn`; or one that is no step, such as a summary, to charge soon."""
+        is_within = turn is not None and turn is self._turn and turn.is_open
+        (turn.seen if turn and is_within else self._side_calls).append(reply)
+
+    async def _pay_side_calls(self) -> None:
+        ticket = self._turn.ticket if self._turn and (self._turn.is_open or self._reply) else None
+        while self._side_calls:
+            await pay(self.handle, [self._side_calls.popleft()], ticket)
+
+    async def _fail(self, error: BaseException | None, *shown: Reply) -> None:
+        await self._pay_side_calls()
         self._failure = None
         if self._turn is not None and error is not None:
-            await self._turn.fail(error)
+            await self._turn.fail(error, *shown)
 
     def refusal_after(self, error: Exception, name: str) -> str | None:
         """The result for a tool that met this run's stop, as in a governed client of its own."""
@@ -134,11 +162,11 @@ class AgentRun:
         if outcome and self._block is not None and not is_accepted:
             raise Stopped(outcome)
 
-    async def abort(self, error: BaseException) -> None:
-        """An exception has left the agent."""
+    async def abort(self, error: BaseException, *shown: Reply) -> None:
+        """An exception has left the agent. `shown` is what its last request was billed."""
         with self.handle.shielded():
             try:
-                await self._fail(error)
+                await self._fail(error, *shown)
                 await self._record(None, error=error)
             finally:
                 await self._leave(error)
@@ -162,6 +190,12 @@ class AgentRun:
         self._conversation.agent_seat.release()
         if self._block is not None:
             await self._block.__aexit__(type(error) if error else None, error, None)
+
+
+def estimator(
+    asked: Usage, history: History | None, instructions: object
+) -> Callable[[Reply], Reply]:
+    return lambda shown: estimated(shown, asked, [instructions, history and history.whole()])
 
 
 def _take_seat(run: Run) -> bool:

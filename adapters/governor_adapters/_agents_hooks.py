@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeVar
 
 import agents
@@ -15,18 +16,20 @@ from agents.lifecycle import AgentHooksBase, RunHooksBase
 from agents.models import get_default_model
 from agents.run import CallModelData, ModelInputData
 from agents.run_config import ToolErrorFormatterArgs
+from openai import AsyncOpenAI
+from pydantic_core import to_jsonable_python
 
-from governor import Stopped, current_run
+from governor import Stopped, Usage, current_run
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import Handle, awaited
 from governor._conversation.history import History
 from governor._conversation.nudges import Nudges
 from governor._conversation.turn import Turn
-from governor._wire.fields import string, tool_call
+from governor._wire.fields import get, string, tool_call
 from governor._wire.responses import RESPONSES
-from governor._wire.usage import reported_cost
 from governor._wire.values import Message, Prompt, Reply
-from governor_adapters._agent_run import AgentRun
+from governor_adapters._agent_run import AgentRun, estimator
+from governor_adapters._clients import watch
 
 T = TypeVar("T")
 _Hook = Callable[..., Awaitable[None]]
@@ -78,16 +81,21 @@ class Hooks:
         theirs = self._config.call_model_input_filter
         model_data = await awaited(theirs(data)) if theirs else data.model_data
         history = history_of(model_data.input, self._errors)
+        asked = self._asked(data.agent)
         try:
             if (turns := _tool_turns.get()) is None:
                 nudge = await self._agent.look_back(history)
                 self._errors.clear()
-                await self._agent.admit()
+                await self._agent.admit(asked, model_data.instructions)
             else:
                 nudge = await self._admit_inner(data.agent, history, turns)
+                turns[-1].estimate = estimator(asked, history, model_data.instructions)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome) from None
-        items = self._nudges.insert(history, nudge, RESPONSES.add_nudge)
+        self._watch_client(data.agent)
+        items = self._nudges.insert(
+            history, nudge, partial(RESPONSES.add_nudge, model=asked.model or "")
+        )
         return replace(model_data, input=items)
 
     async def _admit_inner(
@@ -124,10 +132,21 @@ class Hooks:
         theirs = self._config.tool_error_formatter
         return await awaited(theirs(failure)) if theirs else None
 
-    def _reply(self, agent: agents.Agent[Any], response: agents.ModelResponse) -> Reply:
+    def _watch_client(self, agent: agents.Agent[Any]) -> None:
+        """The SDK drops a reply's model and tier, and the whole of one that it raises for."""
+        model = self._config.model or agent.model
+        if not isinstance(model, agents.Model):
+            model = self._config.model_provider.get_model(model)
+        if isinstance(client := get(model, "_client"), AsyncOpenAI):
+            watch(client)
+
+    def _asked(self, agent: agents.Agent[Any]) -> Usage:
         model = self._config.model or agent.model or get_default_model()
-        reply = RESPONSES.reply(response, string(model) or string(model, "model"))
-        return reply._replace(cost=reported_cost(response.raw_usage))
+        return Usage(model=string(model) or string(model, "model") or None)
+
+    def _reply(self, agent: agents.Agent[Any], response: agents.ModelResponse) -> Reply:
+        usage = response.raw_usage or to_jsonable_python(response.usage)
+        return RESPONSES.reply({"output": response.output, "usage": usage}, self._asked(agent))
 
 
 class _InnerHooks(AgentHooksBase[Any, Any]):

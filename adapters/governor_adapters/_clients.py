@@ -7,54 +7,81 @@ is overridden in a subclass, because `with_options()` builds a new client of the
 import copy
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache, partial
 from inspect import iscoroutinefunction
 from typing import Any
 
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import Handle, awaited, finish, required_run
-from governor._conversation.model_call import ModelCall
-from governor._conversation.turn import is_claimed
+from governor._conversation.model_call import Call, InnerCall, ModelCall
+from governor._conversation.turn import claimed_turn
+from governor._wire.fields import get
 from governor._wire.routes import api_at
 from governor_adapters._streams import OpenStreams
 
 
+@dataclass
+class Observer:
+    """An adapter that pays for the model call in progress, unless a client says that it has."""
+
+    has_own_run: bool
+    """Its run is not the current one, so a client has nowhere to pay."""
+    is_paid: bool = False
+    is_open: bool = True
+
+
+observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
 def governed_copy(client: Any) -> Any:
     governed = client.copy()
-    if not hasattr(client, "_is_governed"):
-        governed.__class__ = _governed_class(client.__class__)
+    governed.__class__ = _subclass(getattr(client, "_ungoverned", client.__class__), True)
     return governed
 
 
+def watch(client: Any) -> None:
+    """Let a framework's turns see this client's replies. Outside a turn, nothing changes."""
+    if not hasattr(client, "_ungoverned"):
+        client.__class__ = _subclass(client.__class__, False)
+
+
 @cache
-def _governed_class(base: Any) -> type:
+def _subclass(base: Any, is_governed: bool) -> type:
     is_blocking = not iscoroutinefunction(base.close)
 
     async def request(client: Any, cast_to: Any, options: Any, **how: Any) -> Any:
         send = partial(base.request, client, cast_to, **how)
-        return await _request(send, options, bool(how.get("stream")), is_blocking)
+        is_post = options.method.lower() == "post" and isinstance(options.json_data, Mapping)
+        api, turn = api_at(options.url) if is_post else None, claimed_turn()
+        above = observer.get()
+        is_left_to_it = above is not None and above.is_open and above.has_own_run
+        if api is None or not (turn or (is_governed and not is_left_to_it)):
+            return await awaited(send(options))
+        run = turn.handle.run if turn else required_run("a governed client")
+        handle, is_streamed = Handle(run, is_blocking=is_blocking), bool(how.get("stream"))
+        body = {**options.json_data, **(options.extra_json or {})}
+        kind = partial(InnerCall, turn) if turn else ModelCall
+        call = kind(handle, api, str(client.base_url), body, is_streamed=is_streamed)
+        return await _make(call, handle, send, copy.copy(options), is_streamed)
 
     def blocking_request(*args: Any, **kwargs: Any) -> Any:
         return finish(request(*args, **kwargs))
 
-    members = {"request": blocking_request if is_blocking else request, "_is_governed": True}
+    members = {"request": blocking_request if is_blocking else request, "_ungoverned": base}
     # The class's name goes into the User-Agent header.
     return type(base.__name__, (base,), members)
 
 
-async def _request(
-    send: Callable[[Any], Any], options: Any, is_streamed: bool, is_blocking: bool
+async def _make(
+    call: Call, handle: Handle, send: Callable[[Any], Any], options: Any, is_streamed: bool
 ) -> Any:
-    is_post = options.method.lower() == "post" and isinstance(options.json_data, Mapping)
-    api = api_at(options.url) if is_post else None
-    if api is None or is_claimed():
-        return await awaited(send(options))
-    handle = Handle(required_run("a governed client"), is_blocking=is_blocking)
     streams = conversation_of(handle.run).part(OpenStreams)
     await streams.give_up()
-    extra = options.extra_json or {}
-    call = ModelCall(handle, api, {**options.json_data, **extra}, is_streamed=is_streamed)
-    options, changes, replies = copy.copy(options), await call.begin(), []
+    changes, replies, extra = await call.begin(), [], options.extra_json or {}
+    if above := observer.get():
+        above.is_paid = True
     options.json_data = {**options.json_data, **changes}
     options.extra_json = {k: v for k, v in extra.items() if k not in changes} or None
     if not is_streamed and callable(parse := options.post_parser):
@@ -71,10 +98,10 @@ async def _request(
             is_raw = hasattr(result, "http_response")
             streams.tap(await awaited(result.parse()) if is_raw else result, call)
         elif not replies:
-            replies.append(await _json_of(result, is_blocking))
+            replies.append(await _json_of(result, handle.is_blocking))
     except BaseException as error:
         if not replies:
-            await call.failed(error)
+            await call.failed(error, _body_of(error))
         raise
     finally:
         if replies:
@@ -90,4 +117,10 @@ async def _json_of(result: Any, is_blocking: bool) -> object:
     response.read() if is_blocking else await response.aread()
     with suppress(ValueError):
         return response.json()
+    return None
+
+
+def _body_of(error: BaseException) -> object:
+    with suppress(Exception):  # no response, or not JSON
+        return get(error, "response").json()
     return None

@@ -6,7 +6,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from governor._conversation.handle import caller, finish
-from governor._conversation.model_call import ModelCall
+from governor._conversation.model_call import Call
 
 
 class OpenStreams:
@@ -15,7 +15,7 @@ class OpenStreams:
     def __init__(self) -> None:
         self._taps: WeakKeyDictionary[_Tap, None] = WeakKeyDictionary()
 
-    def tap(self, stream: Any, call: ModelCall) -> None:
+    def tap(self, stream: Any, call: Call) -> None:
         self._taps[_Tap(stream, call)] = None
 
     async def give_up(self) -> None:
@@ -29,7 +29,7 @@ class OpenStreams:
 class _Tap:
     """It does not refer to the stream, so a stream that is dropped still closes at once."""
 
-    def __init__(self, stream: Any, call: ModelCall) -> None:
+    def __init__(self, stream: Any, call: Call) -> None:
         self._call = call
         self.read_by: object = None
         self._is_reading = False

@@ -6,7 +6,7 @@ from typing import Any
 
 import anyio
 
-from governor import Step, Stopped, ToolCall
+from governor import Step, Stopped, ToolCall, Usage
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import required_run
 from governor._wire.fields import each, output_of, string
@@ -75,7 +75,7 @@ class GovernorHooks:
 
     async def _pay_for_reply(self, message: AssistantMessage) -> None:
         """Each block of a reply repeats its usage, whose output count is only a first figure."""
-        usage = tokens(message.usage, message.model)
+        usage = tokens(message.usage, Usage(model=message.model))
         if usage is not None and message.message_id not in self._paid_messages:
             self._paid_messages |= {message.message_id} - {None}
             before = self._run.spent

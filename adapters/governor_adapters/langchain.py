@@ -3,12 +3,9 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Annotated, Any, NotRequired
 
-from governor import Governor, Outcome, Stopped, Usage
+from governor import Governor, Outcome, Stopped
+from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import finish
-from governor._conversation.history import History
-from governor._wire.fields import count, get, prompt, string, tool_call, tool_result
-from governor._wire.usage import reported, reported_cost
-from governor._wire.values import Message, Prompt, Reply
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
 
@@ -26,6 +23,7 @@ with needs_extra("langchain"):
     from langgraph.channels import UntrackedValue
 
     from governor_adapters._invocations import invocations
+    from governor_adapters._langchain_messages import asked_of, history_of, nudge_after, reply_of
 
 __all__ = ["GovernorMiddleware"]
 
@@ -93,7 +91,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
 
     async def aafter_agent(self, state: _State, runtime: object) -> _Update:
         agent = invocations.agent
-        outcome = await agent.finish(_history(state["messages"])) if agent else None
+        outcome = await agent.finish(history_of(state["messages"])) if agent else None
         return {"governor_outcome": outcome}
 
     async def _agent(self, messages: Sequence[BaseMessage], *, is_blocking: bool) -> AgentRun:
@@ -106,8 +104,11 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
         agent = await self._agent(state["messages"], is_blocking=is_blocking)
         if agent.has_stopped:  # other middleware has sent the agent back to the model
             return {"jump_to": "end"}
-        nudge = await agent.look_back(_history(state["messages"]))
-        return {"messages": [HumanMessage(nudge)]} if nudge else None
+        nudge = await agent.look_back(history_of(state["messages"]))
+        message = nudge_after(state["messages"], nudge) if nudge else None
+        if message is None:
+            conversation_of(agent.run).put_off(nudge)
+        return {"messages": [message]} if message else None
 
     async def _call_model(
         self,
@@ -117,8 +118,9 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
         is_blocking: bool,
     ) -> ModelResponse[Any]:
         agent = await self._agent(request.messages, is_blocking=is_blocking)
+        asked = asked_of(request.model)
         try:
-            await agent.admit()
+            await agent.admit(asked, request.system_prompt)
         except Stopped as stopped:  # an answer, since retry middleware would swallow an exception
             return ModelResponse([AIMessage(f"The run was stopped: {stopped.outcome.reason}.")])
         model = request.model
@@ -132,7 +134,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
             raise
         for message in response.result:
             if isinstance(message, AIMessage):
-                await agent.replied(_reply(message, model))
+                await agent.replied(reply_of(message, asked))
         return response
 
 
@@ -141,41 +143,3 @@ def _as_async(handler: Callable[[Any], Any]) -> Callable[[Any], Awaitable[Any]]:
         return handler(request)
 
     return call
-
-
-def _history(messages: Sequence[BaseMessage]) -> History:
-    return History(messages, _message)
-
-
-def _message(message: BaseMessage) -> Message:
-    if isinstance(message, AIMessage):
-        return _said(message)
-    if isinstance(message, ToolMessage):
-        has_failed = message.status == "error" or None
-        return Prompt(results=[tool_result(message.tool_call_id, message.content, has_failed)])
-    return prompt(message.content, is_users=isinstance(message, HumanMessage))
-
-
-def _said(message: AIMessage) -> Reply:
-    calls = [tool_call(call["name"], call["args"], call["id"]) for call in message.tool_calls]
-    return Reply(str(message.text), calls)
-
-
-def _reply(message: AIMessage, model: object) -> Reply:
-    metadata, counts = message.response_metadata, message.usage_metadata
-    names = (string(source, key) for source in (metadata, model) for key in ("model_name", "model"))
-    details = get(counts, "input_token_details") or {}
-
-    def cached(*endings: str) -> int:
-        """Integrations split these by service tier and by lifetime."""
-        return sum(count(details, key) for key in details if key.endswith(endings))
-
-    usage = Usage(
-        model=next(filter(None, names), None),
-        input_tokens=count(counts, "input_tokens"),
-        output_tokens=count(counts, "output_tokens"),
-        cache_read_tokens=cached("cache_read"),
-        cache_write_tokens=cached("cache_creation") or cached("5m_input_tokens", "1h_input_tokens"),
-    )
-    cost = reported_cost({**metadata, **(metadata.get("token_usage") or {})})
-    return _said(message)._replace(usage=reported(usage), cost=cost)

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from governor import Governor, Outcome, Stopped, Usage
-from governor._conversation.history import History
-from governor._wire.fields import each, get, prompt, text_of, tool_call
-from governor._wire.usage import reported
-from governor._wire.values import Message, Reply, Result
+from governor._conversation.conversation import conversation_of
+from governor._wire.fields import text_of, tool_call
+from governor._wire.values import Reply
 from governor_adapters._agent_run import AgentRun, checked
 from governor_adapters._extras import needs_extra
 
 with needs_extra("pydantic-ai"):
-    import genai_prices
     from pydantic_ai import AgentRunResult, DeferredToolRequests, RunContext
     from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
     from pydantic_ai.exceptions import ToolFailed
@@ -24,11 +21,16 @@ with needs_extra("pydantic-ai"):
         ModelMessage,
         ModelResponse,
         ToolCallPart,
-        ToolReturnPart,
-        UserPromptPart,
     )
     from pydantic_ai.models import ModelRequestContext
     from pydantic_ai.tools import ToolDefinition
+
+    from governor_adapters._pydantic_messages import (
+        Attempts,
+        history_of,
+        reply_of,
+        takes_only_results,
+    )
 
 __all__ = ["AgentStopped", "GovernorCapability"]
 
@@ -52,6 +54,7 @@ class GovernorCapability(AbstractCapability[Any]):
     def __post_init__(self) -> None:
         checked(self.governor, "GovernorCapability")
         self._agent: AgentRun
+        self._attempts: Attempts | None = None
 
     @classmethod
     def combine(cls, capabilities: Sequence[AbstractCapability[Any]]) -> AbstractCapability[Any]:
@@ -78,12 +81,12 @@ class GovernorCapability(AbstractCapability[Any]):
         try:
             result = await handler()
         except BaseException as error:
-            await agent.abort(error)
+            await agent.abort(error, *self._shown_by(error))
             raise
         messages = result.all_messages()
         is_paused = isinstance(result.output, DeferredToolRequests)
         try:
-            await agent.finish_or_raise(_history(messages), is_paused=is_paused)
+            await agent.finish_or_raise(history_of(messages), is_paused=is_paused)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome, messages) from None
         return result
@@ -91,29 +94,48 @@ class GovernorCapability(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        nudge = await self._agent.look_back(_history(ctx.messages))
-        await self._admit(ctx)
-        if nudge:
+        self._attempts = Attempts(ctx)
+        nudge = await self._agent.look_back(history_of(ctx.messages))
+        await self._admit(ctx, request_context)
+        if takes_only_results(ctx.messages):
+            conversation_of(self._agent.run).put_off(nudge)
+        elif nudge:
             ctx.enqueue(nudge)
         return request_context
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        await self._admit(ctx)  # another capability may have rejected a reply and asked again
+        # Another capability may have rejected a reply and asked again.
+        await self._admit(ctx, request_context)
         return request_context
 
-    async def _admit(self, ctx: RunContext[Any]) -> None:
+    async def _admit(self, ctx: RunContext[Any], request: ModelRequestContext) -> None:
+        model = getattr(request.model, "models", [request.model])[0]  # the first of a fallback's
+        asked = Usage(model=model.model_name)
+        if self._attempts:
+            self._attempts.begin(asked)
         try:
-            await self._agent.admit()
+            await self._agent.admit(asked)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome, ctx.messages) from None
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        await self._agent.replied(_reply(response), partial=response.state != "complete")
+        reply = reply_of(response)
+        if response.state != "complete":
+            reply = self._agent.estimate(reply)
+        await self._agent.replied(
+            reply, *(self._attempts.before(response) if self._attempts else ())
+        )
         return response
+
+    def _shown_by(self, error: BaseException) -> list[Reply]:
+        if self._attempts is None:
+            return []
+        rejected, cut = self._attempts.before_failure(error), self._attempts.cut_by(error)
+        return [*rejected, self._agent.estimate(cut)] if cut else rejected
 
     async def wrap_tool_execute(
         self,
@@ -133,44 +155,3 @@ class GovernorCapability(AbstractCapability[Any]):
             if refusal := self._agent.refusal_after(error, asked.name):
                 raise ToolFailed(refusal) from None
             raise
-
-
-def _history(messages: Sequence[ModelMessage]) -> History:
-    return History(messages, _message)
-
-
-def _message(message: ModelMessage) -> Message:
-    if isinstance(message, ModelResponse):
-        return _said(message)
-    results = [
-        Result(part.tool_call_id, part.content, part.outcome not in ("success", "skipped"))
-        for part in message.parts
-        if isinstance(part, ToolReturnPart)
-    ]
-    contents = [part.content for part in message.parts if isinstance(part, UserPromptPart)]
-    return prompt([block for c in contents for block in each(c) or [c]], results=results)
-
-
-def _said(response: ModelResponse) -> Reply:
-    calls = [tool_call(c.tool_name, c.args or {}, c.tool_call_id) for c in response.tool_calls]
-    return Reply(response.text or "", calls)
-
-
-def _reply(response: ModelResponse) -> Reply:
-    counts = {
-        name: getattr(response.usage, name)
-        for name in ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens")
-    }
-    cost = response.usage.cost
-    is_reported = get(response.provider_details, "cost") or cost != _list_price(response, counts)
-    usage = reported(Usage(model=response.model_name, **counts))
-    dollars = float(cost) if cost is not None and is_reported else None
-    return _said(response)._replace(usage=usage, cost=dollars)
-
-
-def _list_price(response: ModelResponse, counts: dict[str, int]) -> object:
-    """Pydantic AI fills this in as the cost, but it must not outrank `Budget(prices=)`."""
-    with suppress(LookupError, ValueError):
-        usage = genai_prices.Usage(**counts)
-        return genai_prices.calc_price(usage, response.model_name or "").total_price
-    return None

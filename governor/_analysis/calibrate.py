@@ -36,7 +36,7 @@ class Calibration:
     ) -> None:
         """`detection` may give the detector's `exempt_tools` and `ignore_arguments`."""
         self.trials = [Trial(patience) for patience in sorted(set(patiences))]
-        self.good = self.wasted = self.left_out = 0
+        self.good = self.wasted = self.left_out = self.estimated = 0
         self.waste = Extent()
         self._replayers = [
             Replayer(
@@ -74,6 +74,7 @@ class Calibration:
 
     def _add_wasted(self, recording: Recording) -> None:
         self.wasted += 1
+        self.estimated += recording.estimated
         self.waste = self.waste.plus(recording.whole)
         for trial, replayer in zip(self.trials, self._replayers, strict=True):
             (detector,) = replayer.replay(recording).conditions

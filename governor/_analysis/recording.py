@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
-from governor._pricing.prices import Pricer
+from governor._analysis.pricing import Pricing
 from governor._transcripts.recorded import RecordedRun
+from governor._values.http_errors import missing
 from governor._values.step import Step
 
 LATEST = 1e15
@@ -34,17 +35,20 @@ def _add(first: float | None, second: float | None) -> float | None:
 class Recording:
     """Keeps two numbers for each step; the steps themselves may stay on disk."""
 
-    def __init__(self, run: RecordedRun, price: Pricer) -> None:
-        self.run = run
+    def __init__(self, run: RecordedRun, pricing: Pricing) -> None:
+        self.run, self.pricing = run, pricing
         self.costs = array("d")
         """NaN where it is unknown."""
         self._clock = array("d", [0])
-        self.calls = self.unpriced = self._last_priced = 0
+        self.calls = self.unpriced = self.estimated = self._last_priced = 0
         self.has_times = self.has_content = self.is_blocked = False
         self.most_failures_in_a_row = failures = 0
         now = 0.0
         for number, step in enumerate(run.steps, 1):
-            cost = price(step.usage) if step.cost is None and step.usage else step.cost
+            cost, is_estimated = step.cost, False
+            if cost is None and step.usage:
+                cost, is_estimated = pricing.price(step.usage)
+            self.estimated += is_estimated
             if cost is None:
                 self.unpriced += 1
             else:
@@ -58,7 +62,7 @@ class Recording:
                 self.calls += len(step.calls)
                 self.has_content |= bool(step.text or step.calls)
                 self.most_failures_in_a_row = max(self.most_failures_in_a_row, failures)
-                self.is_blocked |= bool(step.blocked)
+                self.is_blocked |= bool(step.blocked or (failures and missing(step.error)))
         self.whole = self.after(0)
 
     def __len__(self) -> int:

@@ -147,6 +147,6 @@ def _finding(outcome: Outcome, recording: Recording) -> Finding:
 def _unknown_cost(recording: Recording, number: int) -> str:
     step = recording.run.steps[number - 1]
     lack = "cost" if step.cost is None else "count of tokens"
-    if step.cost is None and step.usage and step.usage.model:
-        lack = f"cost, as there is no price for {step.usage.model[:200]!r}"
+    if step.cost is None and step.usage and (model := recording.pricing.unlisted(step.usage)):
+        lack = f"cost, as there is no price for {model[:200]!r}"
     return f"step {number} has no known {lack}; a budget stops a run that it cannot count"

@@ -5,12 +5,9 @@ from contextlib import AbstractContextManager
 
 from governor._conditions.contract import Condition
 from governor._config.schema import Settings, conditions_from
-from governor._pricing.prices import Pricer, list_price, pricer
 from governor._runtime.governor import Governor, start_replay
 from governor._runtime.policy import Verify
 from governor._runtime.run import SyncRun
-from governor._transcripts.fields import MAX_DOLLARS
-from governor._values.step import Usage
 
 LEFT_OUT = {
     "kill_file": "nothing is running that it could stop",
@@ -31,20 +28,6 @@ def no_tick(amount: int) -> None:
 def own_conditions(settings: Settings, spell: Callable[[str], str] = str) -> list[Condition]:
     """The conditions that were asked for, each depending on nothing but its own run."""
     return conditions_from({k: v for k, v in settings.items() if k not in LEFT_OUT}, spell)
-
-
-def prices_in(settings: Settings) -> Pricer:
-    """A policy's own prices, then the list prices: the order in which a live run looks."""
-    own = pricer(settings.get("prices", {}))
-
-    def price(usage: Usage) -> float | None:
-        if not usage.input_tokens + usage.output_tokens:
-            return None
-        cost = own(usage)
-        cost = list_price(usage) if cost is None else cost
-        return cost if cost is not None and cost <= MAX_DOLLARS else None
-
-    return price
 
 
 class Sandbox:

@@ -15,6 +15,7 @@ from math import inf
 from random import Random
 from typing import NamedTuple
 
+from governor._analysis.pricing import Pricing
 from governor._analysis.recording import LATEST
 from governor._analysis.sandbox import Sandbox, Tick, no_tick
 from governor._analysis.scenario import RUNAWAY_AT, Answer, Scenario, Script
@@ -22,7 +23,6 @@ from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
 from governor._conditions.stall import Stall
 from governor._config.schema import PolicyError
-from governor._pricing.prices import Pricer
 from governor._values.money import dollars, exact
 from governor._values.outcome import Status
 from governor._values.step import Step, ToolCall, Usage
@@ -43,13 +43,13 @@ class Workload:
     window: int
     seconds: float
 
-    def steps(self, price: Pricer) -> list[Step]:
+    def steps(self, pricing: Pricing) -> list[Step]:
         """One for each iteration that a run can have, with its tokens, cost and time."""
 
         @cache
         def priced(context: int) -> tuple[Usage, float]:
             usage = Usage(model=self.model, input_tokens=context, output_tokens=self.output_tokens)
-            if (cost := price(usage)) is None:
+            if (cost := pricing.price(usage).usd) is None:
                 raise PolicyError(
                     f"there is no price for the model {self.model!r}; check its name, or give "
                     "its [prices] in a policy file"

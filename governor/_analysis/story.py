@@ -47,6 +47,7 @@ class Story(NamedTuple):
     outcome: str | None
     whole: Extent
     unpriced: int
+    estimated: int
     policy: Finding
     conditions: Sequence[Finding]
     nudges: int
@@ -69,6 +70,7 @@ def tell(file: str, replayed: Replayed) -> Story:
         outcome=run.outcome,
         whole=recording.whole,
         unpriced=recording.unpriced,
+        estimated=recording.estimated,
         policy=replayed.policy,
         conditions=replayed.conditions,
         nudges=len(nudges.steps),

@@ -39,7 +39,7 @@ class _Rank(NamedTuple):
 
 class Summary:
     def __init__(self, show: int) -> None:
-        self.runs = self.successes = self.unpriced = 0
+        self.runs = self.successes = self.unpriced = self.estimated = 0
         self.whole = Extent()
         self.policy = Tally()
         self.conditions: dict[str, Tally] = {}
@@ -51,6 +51,7 @@ class Summary:
         self.runs += 1
         self.successes += recording.run.outcome == "success"
         self.unpriced += recording.unpriced
+        self.estimated += recording.estimated
         self.whole = self.whole.plus(recording.whole)
         self.policy.add(replayed.policy)
         for finding in replayed.conditions:

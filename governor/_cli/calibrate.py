@@ -5,8 +5,8 @@ from dataclasses import replace
 import click
 
 from governor._analysis.calibrate import PATIENCES, Calibration
+from governor._analysis.pricing import Pricing
 from governor._analysis.recording import Recording
-from governor._analysis.sandbox import prices_in
 from governor._cli import analysing
 from governor._cli.options import Value, json_option, policy_options
 from governor._cli.output import print_json, printable, progress
@@ -67,12 +67,12 @@ def command(
     sources = [(file, outcome) for outcome, named in given.items() for file in named]
     if not sources:
         raise click.UsageError("give a FILE of runs, or --good and --wasted")
-    price, tried = prices_in(settings), [each for listed in patiences for each in listed]
+    pricing, tried = Pricing(settings), [each for listed in patiences for each in listed]
     with progress("Judging steps") as tick:
         calibration = Calibration(tried or PATIENCES, settings, tick)
         for file, outcome in sources:
             for run in read(file):
-                calibration.add(Recording(replace(run, outcome=outcome or run.outcome), price))
+                calibration.add(Recording(replace(run, outcome=outcome or run.outcome), pricing))
     if not calibration.good + calibration.wasted:
         raise click.ClickException(
             f"{printable(', '.join(files[:5]))}: no run has a known outcome of 'success' or "

@@ -21,6 +21,7 @@ _COMMANDS = {
     "simulate": "Estimate how a loop will end, and what it will cost.",
     "check": "Ask the classifier about one transcript.",
     "usage": "Total the spending in a log.",
+    "prices": "Show what models cost, or refresh the price table.",
     "status": "List the runs and budgets in a store.",
     "kill": "Stop a run, from any process that shares its store.",
 }

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import click
 
+from governor._analysis.pricing import Pricing
 from governor._analysis.recording import Recording
 from governor._analysis.replay import Replayer
-from governor._analysis.sandbox import prices_in
 from governor._analysis.summary import Summary
 from governor._cli import analysing
 from governor._cli.options import json_option, policy_options
@@ -49,7 +49,7 @@ def command(
       governor replay --budget 2 --stall 10 --html report.html logs/*.jsonl
     """
     analysing.check_page_path(html, files)
-    conditions, price = analysing.sandboxed(settings), prices_in(settings)
+    conditions, pricing = analysing.sandboxed(settings), Pricing(settings)
     printed, drawn = (_RUNS_PRINTED, _RUNS_DRAWN) if show is None else (show, show)
     summary = Summary(drawn if html else 0 if as_json else printed)
     with closing(ReplayJson()) as document:
@@ -57,7 +57,7 @@ def command(
             replayer = Replayer(conditions, defaults=settings.get("defaults", True), tick=tick)
             for file in files:
                 for run in read(file):
-                    replayed = replayer.replay(Recording(run, price))
+                    replayed = replayer.replay(Recording(run, pricing))
                     summary.add(file, replayed)
                     if as_json:
                         document.add(file, replayed)

@@ -6,7 +6,7 @@ from typing import Any, get_args
 import click
 from click.core import ParameterSource
 
-from governor._analysis.sandbox import prices_in
+from governor._analysis.pricing import Pricing
 from governor._analysis.scenario import RUNAWAY_AT, Impossible, Oracle, Scenario
 from governor._analysis.simulate import Simulator, Workload
 from governor._cli import analysing, output
@@ -87,13 +87,16 @@ def command(
         seconds=given.pop("step_time"),
     )
     scenario = Scenario(**given)
-    steps = workload.steps(prices_in(settings))
+    pricing = Pricing(settings)
+    steps = workload.steps(pricing)
     simulator = Simulator(scenario, steps, analysing.sandboxed(settings))
     with output.progress("Simulating runs", runs) as tick:
         simulation = simulator.simulate(runs, seed, tick)
     stated = premises(scenario, workload, simulator.conditions, runs, seed)
+    if is_estimated := bool(pricing.estimated_models):
+        stated.append(("Prices", "estimated from earlier versions of the model"))
     if as_json:
-        output.print_json(simulation_json(simulation, seed))
+        output.print_json(simulation_json(simulation, seed) | {"cost_estimated": is_estimated})
     else:
         print_simulation(simulation, stated)
     if html:

@@ -73,11 +73,9 @@ class Conversation:
         nudge = nudge or self.take_nudge(handle.run, history)
         return await self.admit(handle, user), nudge
 
-    async def end(
-        self, turn: Turn, reply: Reply, *, partial: bool = False, expects_results: bool = True
-    ) -> None:
+    async def end(self, turn: Turn, reply: Reply, *, expects_results: bool = True) -> None:
         """Pay for a reply, and record it now unless its calls' results are to come."""
-        await turn.charge(reply, partial=partial)
+        await turn.charge(reply)
         new = _Waiting(turn.ticket, reply, caller())
         over = self._wait(new) if reply.calls and expects_results else new
         if over is not None:

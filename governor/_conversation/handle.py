@@ -4,6 +4,7 @@ The cycle is written once, as coroutines that wait only through a `Handle`. With
 they never suspend, so `finish` runs them without an event loop.
 """
 
+import asyncio
 import inspect
 import threading
 import weakref
@@ -59,6 +60,8 @@ def required_run(user: str) -> Run:
 
 def caller() -> object:
     """The current task or thread; weakly, since a task's context refers to its run."""
-    with suppress(RuntimeError):
+    with suppress(RuntimeError, TypeError):
+        return weakref.ref(asyncio.current_task())
+    with suppress(RuntimeError):  # trio
         return weakref.ref(anyio.get_current_task().coro)
     return weakref.ref(threading.current_thread())

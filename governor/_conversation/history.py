@@ -59,6 +59,9 @@ class History:
             current.end = end
         yield current
 
+    def whole(self) -> list[Message]:
+        return list(map(self._read, self.messages))
+
     def likeness(self, calls: Sequence[ToolCall]) -> int:
         """How surely this request follows the reply that made `calls`; 0 if it does not."""
         ids = {result.id for result in self.latest.results}

@@ -1,84 +1,127 @@
 """One request to a provider's API, from its admission to its bill. The caller does the sending."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from governor._conversation.conversation import conversation_of
+from governor._conversation.estimates import estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
-from governor._values.step import Usage
+from governor._conversation.turn import Turn, pay
 from governor._wire.api import Api, Body
-from governor._wire.fields import string
 from governor._wire.values import Reply
 
-_CHARACTERS_PER_TOKEN = 4
 
+class Call:
+    """Call `begin`, then `replied` or `failed`; or give `stream` its events and call `ended`.
 
-class ModelCall:
-    """Call `begin`, then `replied` or `failed`; or give `stream` its events and call `ended`."""
+    Only the first ending counts.
+    """
 
-    def __init__(self, handle: Handle, api: Api, body: Body, *, is_streamed: bool) -> None:
+    def __init__(
+        self, handle: Handle, api: Api, url: str, body: Body, *, is_streamed: bool
+    ) -> None:
         self._handle, self._api, self._body, self._is_streamed = handle, api, body, is_streamed
-        self._conversation = conversation_of(handle.run)
-        self._history = History(api.messages(body), api.message)
-        self._model = string(body, "model")
+        self._asked = api.asked(url, body)
+        self._is_over = False
         self.stream = api.stream(body)
 
     async def begin(self) -> dict[str, Any]:
         """Admit the request or raise `Stopped`, and give the fields to change in its body."""
+        return self._api.usage_request(self._body) if self._is_streamed else {}
+
+    async def replied(self, response: object) -> None:
+        await self._end(response, None, is_whole=True)
+
+    async def failed(self, error: BaseException | str, response: object = None) -> None:
+        """`response` is the error's body, which may report usage."""
+        await self._end(response, error, is_whole=True)
+
+    async def ended(self, error: BaseException | None = None) -> None:
+        """The stream is over, has broken, or was left."""
+        response, is_whole = self.stream.response(), self.stream.is_ending
+        if is_whole and error is not None and not self._api.reply(response).usage:
+            is_whole = False  # it broke between the last words and their usage
+        is_failure = isinstance(error, Exception) and not self.stream.is_ending
+        await self._end(response, error if is_failure else None, is_whole=is_whole)
+
+    async def _end(
+        self, response: object, error: BaseException | str | None, *, is_whole: bool
+    ) -> None:
+        if self._is_over:
+            return
+        self._is_over = True
+        reply = self._api.reply(response, self._asked)
+        is_billed = bool(reply.usage) or reply.cost is not None
+        if not (is_whole and is_billed):
+            error = error or reply.error
+        if not is_whole and (is_billed or self.stream.characters or not error):
+            reply, is_billed = self._estimate(reply), True
+        with self._handle.shielded():
+            await (self._fail(error, *[reply] * is_billed) if error else self._pay(reply))
+
+    def _estimate(self, shown: Reply) -> Reply:
+        return estimated(shown, self._asked, self._body, self.stream.characters)
+
+    async def _pay(self, reply: Reply) -> None:
+        raise NotImplementedError
+
+    async def _fail(self, error: BaseException | str, *shown: Reply) -> None:
+        raise NotImplementedError
+
+
+class ModelCall(Call):
+    """A request that is a step of the run."""
+
+    async def begin(self) -> dict[str, Any]:
+        self._conversation = conversation_of(self._handle.run)
+        self._history = History(self._api.messages(self._body), self._api.message)
         self._turn, nudge = await self._conversation.begin(self._handle, self._history)
         try:
-            asks_for_usage = self._api.usage_request(self._body) if self._is_streamed else {}
-            return self._nudged(nudge) | asks_for_usage
+            changes = self._nudged(nudge) | await super().begin()
         except BaseException as error:
             await self.failed(error)
             raise
+        self._turn.estimate = partial(estimated, asked=self._asked, request=self._body)
+        return changes
 
-    async def replied(self, response: object) -> None:
-        await self._pay(self._api.reply(response, self._model))
-
-    async def failed(self, error: BaseException) -> None:
-        await self._turn.fail(error)
-
-    async def ended(self, error: BaseException | None = None) -> None:
-        """The stream is over, has broken, or was left. Only the first call counts."""
-        if not self._turn.is_open:
-            return
-        if self.stream.is_ending:
-            await self.replied(self.stream.response())
-        elif isinstance(error, Exception):
-            await self.failed(error)
-        else:
-            with self._handle.shielded():
-                reply = self._api.reply(self.stream.response(), self._model)
-                await self._pay(self._at_least(reply), partial=True)
-
-    async def _pay(self, reply: Reply, *, partial: bool = False) -> None:
+    async def _pay(self, reply: Reply) -> None:
         # Forcing one tool, with no results to show, is how callers ask for structured output.
         is_data = self._api.forces_tool(self._body) and not self._history.latest.results
-        await self._conversation.end(
-            self._turn, reply, partial=partial, expects_results=not is_data
-        )
+        await self._conversation.end(self._turn, reply, expects_results=not is_data)
+
+    async def _fail(self, error: BaseException | str, *shown: Reply) -> None:
+        await self._turn.fail(error, *shown)
 
     def _nudged(self, nudge: str | None) -> dict[str, Any]:
         api, history, field = self._api, self._history, self._api.history_field
         if nudge and not api.takes_nudge(history.messages):
             self._conversation.put_off(nudge)
             nudge = None
+        add = partial(api.add_nudge, model=self._asked.model or "")
         nudges = self._conversation.memory.nudges
-        messages = nudges.insert(history, nudge, api.add_nudge, is_stored=api.is_stored(self._body))
+        messages = nudges.insert(history, nudge, add, is_stored=api.is_stored(self._body))
         # An iterator has been used up, whereas a bare string should stay one.
         if field and (messages != history.messages or isinstance(self._body.get(field), Iterator)):
             return {field: messages}
         return {}
 
-    def _at_least(self, reply: Reply) -> Reply:
-        """A reply that was cut short, with tokens guessed from the text where none were told."""
-        sent = sum(
-            len(each.text + each.user_text) + sum(len(string(r.content)) for r in each.results)
-            for each in self._history.exchanges()
-        )
-        guess = Usage(model=self._model, input_tokens=1 + sent // _CHARACTERS_PER_TOKEN)
-        usage = reply.usage or guess
-        received = max(usage.output_tokens, len(reply.text) // _CHARACTERS_PER_TOKEN)
-        return reply._replace(usage=usage.model_copy(update={"output_tokens": received}))
+
+class InnerCall(Call):
+    """A request within a framework's turn, which admits, nudges and records for it."""
+
+    def __init__(self, turn: Turn, *request: Any, is_streamed: bool) -> None:
+        super().__init__(*request, is_streamed=is_streamed)
+        self._turn = turn
+        turn.estimate = partial(estimated, asked=self._asked, request=self._body)
+
+    async def _pay(self, reply: Reply) -> None:
+        if self._turn.is_open:
+            self._turn.seen.append(reply)
+        elif not (reply.usage and reply.usage.estimated):  # else the turn has paid its estimate
+            await pay(self._handle, [reply], self._turn.ticket)
+
+    async def _fail(self, error: BaseException | str, *shown: Reply) -> None:
+        for reply in shown:
+            await self._pay(reply._replace(error="the request failed"))

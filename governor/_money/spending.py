@@ -250,7 +250,9 @@ class Spending:
         elif reservation.is_counted:
             self._take_back_estimates(reservation)
         amount = None if usd is None else exact(usd), _tokens(spent)
-        if partial:
+        if spent.usage and spent.usage.estimated and usd is not None:
+            reservation.cost.add_estimate(amount)
+        elif partial:
             reservation.cost.add_at_least(amount, self._reserves)
         else:
             reservation.cost.add(amount, spent.usage, self._reserves)
@@ -272,9 +274,12 @@ class Spending:
         if reservation.is_counted and not is_cut_short:
             self._take_back_estimates(reservation)
         cost, amount = reservation.cost, (None if usd is None else exact(usd), _tokens(step))
+        has_failed = step.error is not None or is_cut_short
         if cost.is_complete:
             pass
-        elif (step.error is not None or is_cut_short) and step.usage is None:
+        elif step.usage and step.usage.estimated and (has_failed or usd is not None):
+            cost.add_estimate(amount, completes=True)
+        elif has_failed and step.usage is None:
             cost.complete_failed(amount, step.error)
         else:
             cost.complete(amount, step.usage, self._reserves)

@@ -76,6 +76,11 @@ class StepCost:
 
         self._add(charge(USD), charge(TOKENS))
 
+    def add_estimate(self, cost: PerUnit, *, completes: bool = False) -> None:
+        """Tokens that were guessed. If they have no price, the expected cost stands in."""
+        usd, tokens = [_guess(self.estimate[u] if cost[u] is None else cost[u]) for u in UNITS]
+        self._add(usd, tokens, completes)
+
     def add_exactly(self, usd: int, *, is_estimated: bool) -> None:
         self._add((usd, ESTIMATED if is_estimated else REPORTED, False), _NO_CHARGE)
 

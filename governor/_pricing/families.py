@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import NamedTuple
 
 # What hosts put around a name, as in `us.anthropic.NAME-v1:0`, `vendor/NAME@date` and `NAME[1m]`.
@@ -9,7 +10,6 @@ _WRAPPING = re.compile(r"^.*/|^(?:[a-z-]+\.)+|-v\d+:\d+$|[@\[].*")
 _DATE = re.compile(r"-\d{4,8}(?:-\d\d)*(?=-|$)")
 _VERSION = re.compile(r"(?<!\d)\d{1,2}(?:[.-]\d{1,2}(?![\da-z]))?(?![\d.]*b\b)(?!\d)")
 _STAGES = ("preview", "latest", "exp", "beta")
-_LONGEST_NAME = 200
 
 
 class _Name(NamedTuple):
@@ -19,7 +19,7 @@ class _Name(NamedTuple):
 
 def latest_relatives(model: str, known: Iterable[str]) -> list[str]:
     """Those of `known` that are the two latest versions of the model's family."""
-    new = _parsed(model[:_LONGEST_NAME])
+    new = _parsed(model)
     relatives = {
         each: name.version
         for each in known
@@ -29,6 +29,7 @@ def latest_relatives(model: str, known: Iterable[str]) -> list[str]:
     return [each for each, version in relatives.items() if version in latest]
 
 
+@lru_cache(maxsize=4096)
 def _parsed(model: str) -> _Name | None:
     name = _DATE.sub("", _WRAPPING.sub("", model.lower()))
     version = _VERSION.search(name)

@@ -1,15 +1,24 @@
 """From tokens to dollars, by the user's own prices or by genai-prices."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from governor._pricing.families import latest_relatives
+from governor._pricing.providers import listings
+from governor._pricing.table import table
 from governor._values.step import Usage
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo, Provider
 
 Pricer = Callable[[Usage], float | None]
 Prices = Mapping[str, Mapping[str, float] | Sequence[float]] | Pricer
 
+_LONGEST_NAME = 300
 _KINDS = ("input", "output", "cache_read", "cache_write")
 _EXAMPLE = "prices={'my-model': {'input': 3.00, 'output': 15.00}}, in dollars per million tokens"
 
@@ -20,10 +29,10 @@ def pricer(prices: Prices) -> Pricer:
         return prices
     if not isinstance(prices, Mapping):
         raise TypeError(f"pass a function of a Usage, or {_EXAMPLE}")
-    table = {model: _rates(model, rates) for model, rates in prices.items()}
+    by_model = {model: _rates(model, rates) for model, rates in prices.items()}
 
     def price(usage: Usage) -> float | None:
-        rates = table.get(usage.model or "")
+        rates = by_model.get(usage.model or "")
         if rates is None:
             return None
         counts = (
@@ -59,49 +68,67 @@ def price_of(usage: Usage, own: Iterable[Pricer | None]) -> float | None:
 
     What a user's function raises is passed on.
     """
-    for price in (*filter(None, own), list_price):
-        if (dollars := price(usage)) is not None:
-            return float(dollars) if 0 <= dollars < math.inf else None
-    return None
+    return _total(usage, (*filter(None, own), list_price))
+
+
+def family_estimate(usage: Usage, own: Iterable[Pricer | None] = ()) -> float | None:
+    """For a new version of a known family, the dearer of that family's two latest prices.
+
+    `own` is for the parts of `usage` that do have a price.
+    """
+    return _total(usage, (*filter(None, own), list_price, _price_of_relatives))
+
+
+def _total(usage: Usage, pricers: Sequence[Pricer]) -> float | None:
+    total = 0.0
+    for part in usage.parts or [usage]:
+        dollars = next((found for price in pricers if (found := price(part)) is not None), None)
+        if dollars is None or not 0 <= dollars < math.inf:
+            return None
+        total += float(dollars)
+    return total
 
 
 def list_price(usage: Usage) -> float | None:
-    """The price in genai-prices' bundled table, or None if the model is not there."""
-    if not usage.model:
-        return None
-    import genai_prices
-
-    tokens = genai_prices.Usage(
-        input_tokens=_uncached(usage) + usage.cache_read_tokens + usage.cache_write_tokens,
-        output_tokens=usage.output_tokens,
-        cache_read_tokens=usage.cache_read_tokens,
-        cache_write_tokens=usage.cache_write_tokens,
-    )
-    names: list[tuple[str | None, str]] = [(None, usage.model)]
-    for separator in ":/":  # "openai:gpt-5" and "openai/gpt-5"
-        provider, _, model = usage.model.partition(separator)
-        if model:
-            names += [(provider, model), ("openrouter", usage.model)]
-    for provider_id, model in names:
-        with suppress(LookupError, ValueError):
-            return float(
-                genai_prices.calc_price(tokens, model, provider_id=provider_id).total_price
-            )
+    """One request's price in genai-prices' table, or None if the model is not there."""
+    for provider, name in _listings(usage):
+        with suppress(LookupError):
+            return _price(usage, *table().find_provider_model(name, provider, None, None))
     return None
 
 
-def family_estimate(usage: Usage) -> float | None:
-    """For a new version of a known family, the dearer of that family's two latest prices."""
-    from genai_prices.data_snapshot import get_snapshot
+def _price_of_relatives(usage: Usage) -> float | None:
+    for provider, name in _listings(usage):
+        relatives = latest_relatives(name, (model.id for model in provider.models))
+        listed = (model for model in provider.models if model.id in relatives)
+        if prices := list(filter(None, (_price(usage, provider, model) for model in listed))):
+            return max(prices)
+    return None
 
-    model = usage.model or ""
-    try:
-        maker = get_snapshot().find_provider(model.rpartition("/")[2].lower(), None, None)
-    except LookupError:
-        return None
-    relatives = latest_relatives(model, (each.id for each in maker.models))
-    prices = (list_price(usage.model_copy(update={"model": each})) for each in relatives)
-    return max(filter(None, prices), default=None)
+
+def _listings(usage: Usage) -> Iterable[tuple[Provider, str]]:
+    return listings(usage.model[:_LONGEST_NAME], usage.provider) if usage.model else ()
+
+
+def _price(usage: Usage, provider: Provider, model: ModelInfo) -> float | None:
+    import genai_prices
+
+    read, written = usage.cache_read_tokens, usage.cache_write_tokens
+    sent = _uncached(usage) + read + written
+    details = dict(usage.details)
+    if "cache_write_1h_tokens" in details:  # a stream's last event may leave this split stale
+        details["cache_write_1h_tokens"] = min(details["cache_write_1h_tokens"], written)
+    if audio := details.get("input_audio_tokens"):  # few say how much of it was cached
+        details.setdefault("cache_audio_read_tokens", max(audio + read - sent, 0))
+    totals = {"input_tokens": sent, "output_tokens": usage.output_tokens}
+    totals |= {"cache_read_tokens": read, "cache_write_tokens": written}
+    for counts in (details | totals, totals):
+        with suppress(ValueError):  # details that contradict the totals
+            price = model.calc_price(
+                genai_prices.Usage(**counts), provider, price_context=usage.options
+            )
+            return float(price.total_price)
+    return None
 
 
 def _uncached(usage: Usage) -> int:

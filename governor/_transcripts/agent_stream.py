@@ -1,6 +1,5 @@
 """Follow the JSON output of `claude -p` or `codex exec` while the command runs."""
 
-import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,13 +13,11 @@ from governor._transcripts.records import opens_json, salvage
 from governor._transcripts.source import MAX_CHARACTERS
 from governor._transcripts.turns import Turns
 from governor._values.clip import clip
+from governor._values.http_errors import http_status
 from governor._values.step import Step, ToolCall, Usage
 
 _KEPT_CALLS = 500
 _KEPT_CHARACTERS = 20_000
-_HTTP_STATUS = re.compile(
-    r"\b(?:status(?: code)?|API Error|HTTP)\W{1,3}([45]\d\d)\b", re.IGNORECASE
-)
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ class _Attempt:
         self._seen = False
         self._calls: deque[ToolCall] = deque(maxlen=_KEPT_CALLS)
         self._text = ""
-        self._error: str | None = None
+        self._error: BaseException | str | None = None
         self._cost: float | None = None
         self._turn_usage: Usage | None = None
         self._result_usage: Usage | None = None
@@ -103,7 +100,7 @@ class _Attempt:
             usage=usage,
             error=self._error,
         )
-        return AgentReport(step, self._http_status())
+        return AgentReport(step, http_status(self._error))
 
     def _fold(self, turn: Step) -> None:
         for call in turn.calls:
@@ -112,14 +109,6 @@ class _Attempt:
             }
             self._calls.append(call.model_copy(update=small))
         self._text = turn.text or self._text
-        self._error = str(turn.error) if turn.error else None
+        self._error = turn.error
         if turn.usage and (turn.usage.input_tokens or turn.usage.output_tokens):
             self._turn_usage = add_usage(self._turn_usage, turn.usage)
-
-    def _http_status(self) -> int | None:
-        if self._error is None:
-            return None
-        if self._result and self._result.http_status:
-            return self._result.http_status
-        status = _HTTP_STATUS.search(self._error)
-        return int(status[1]) if status else None

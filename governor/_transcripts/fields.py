@@ -8,13 +8,13 @@ from governor._transcripts.recorded import Malformed
 from governor._transcripts.source import quote
 from governor._values.step import Usage
 from governor._wire.fields import string, text_of
-from governor._wire.usage import tokens
+from governor._wire.usage import TOTALS, tokens
 
 Record = dict[str, Any]
 
 MAX_DOLLARS = 1e6
 _MAX_AMOUNT = 10**15
-_ROLES = ("system", "developer", "user", "assistant", "agent", "tool", "function", "exit")
+_ROLES = ("system", "developer", "user", "assistant", "agent", "model", "tool", "function", "exit")
 
 
 def child(record: Record, key: str) -> Record:
@@ -32,7 +32,8 @@ def objects(value: object, what: str) -> list[Record]:
 
 
 def is_message(record: Record) -> bool:
-    return "role" in record and ("content" in record or isinstance(record.get("tool_calls"), list))
+    has_list = any(isinstance(record.get(key), list) for key in ("tool_calls", "parts"))
+    return "role" in record and ("content" in record or has_list)
 
 
 def role_of(message: Record, key: str = "role") -> str:
@@ -40,7 +41,7 @@ def role_of(message: Record, key: str = "role") -> str:
     role = string(message, key).strip().lower()
     if role and role not in _ROLES:
         raise Malformed(f"{key} {quote(message[key])} is none of {', '.join(_ROLES)}")
-    return "assistant" if role == "agent" else role
+    return "assistant" if role in ("agent", "model") else role
 
 
 def amount(value: object, what: str, most: float = _MAX_AMOUNT) -> float | None:
@@ -90,7 +91,9 @@ def checked_usage(usage: Record) -> Record:
 
 
 def usage_in(record: Record, key: str, model: str = "") -> Usage | None:
-    return tokens(checked_usage(child(record, key)), model)
+    """Codex's `total_tokens` is no sum: it jumps to the window's size when the context is full."""
+    counts = checked_usage(child(record, key)) | {"total_tokens": None}
+    return tokens(counts, Usage(model=model or None))
 
 
 def add_usage(first: Usage | None, second: Usage, sign: int = 1) -> Usage:
@@ -98,8 +101,7 @@ def add_usage(first: Usage | None, second: Usage, sign: int = 1) -> Usage:
     if first is None:
         return second
     counts = {
-        name: min(max(number + sign * getattr(first, name), 0), _MAX_AMOUNT)
-        for name, number in second
-        if name != "model"
+        name: min(max(getattr(second, name) + sign * getattr(first, name), 0), _MAX_AMOUNT)
+        for name in TOTALS
     }
-    return Usage(model=second.model, **counts)
+    return Usage(model=second.model).model_copy(update=counts)

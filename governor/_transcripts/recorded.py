@@ -13,6 +13,7 @@ FORMATS = (
     "codex-exec",
     "codex-rollout",
     "csv",
+    "gemini-contents",
     "governor",
     "json-rows",
     "mini-swe-agent",

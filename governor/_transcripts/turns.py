@@ -8,6 +8,7 @@ from governor._conversation.history import Exchange
 from governor._conversation.people import People
 from governor._transcripts.recorded import RecordedRun
 from governor._values.step import Step, ToolCall, Usage
+from governor._wire.usage import with_fees
 from governor._wire.values import Prompt, Reply, Result
 
 _OPEN_TURNS = 16
@@ -21,7 +22,7 @@ class Turn:
     key: str = ""
     texts: list[str] = field(default_factory=list)
     calls: list[ToolCall] = field(default_factory=list)
-    uses_tools: bool = False
+    provider_calls: list[str] = field(default_factory=list)
     user: str | None = None
     cost: float | None = None
     usage: Usage | None = None
@@ -34,13 +35,13 @@ class Turn:
         for call in reply.calls:
             self.unanswered.setdefault(call.id or "", deque()).append(len(self.calls))
             self.calls.append(call)
-        self.uses_tools |= bool(reply.calls or reply.provider_calls)
+        self.provider_calls += reply.provider_calls
         self.usage, self.error = reply.usage or self.usage, reply.error or self.error
         self.cost = self.cost if reply.cost is None else reply.cost
 
-    def answer(self, result: Result) -> bool:
-        """Answer that call, or with no id the first unanswered one. False if none fits."""
-        key = result.id or next(iter(self.unanswered), "")
+    def answer(self, result: Result, id: str | None) -> bool:
+        """Answer the call with that id, or else the first where either side has none."""
+        key = id or ("" if result.id else next(iter(self.unanswered), ""))
         if not (waiting := self.unanswered.get(key)):
             return False
         index = waiting.popleft()
@@ -50,8 +51,13 @@ class Turn:
         return True
 
     def step(self) -> Step:
-        facts = {name: getattr(self, name) for name in ("user", "cost", "usage", "error", "at")}
-        return Step(text="\n".join(self.texts), calls=self.calls, **facts)
+        facts = {name: getattr(self, name) for name in ("user", "cost", "error", "at")}
+        return Step(
+            text="\n".join(self.texts),
+            calls=self.calls,
+            usage=with_fees(self.usage, self.provider_calls),
+            **facts,
+        )
 
 
 class Turns:
@@ -108,9 +114,10 @@ class Turns:
     def _answer(self, result: Result) -> bool:
         if (last := self.last) is None:
             return False
-        if any(turn.answer(result) for turn in (reversed(self._open) if result.id else [last])):
+        tried = [(turn, result.id) for turn in reversed(self._open)] if result.id else []
+        if any(turn.answer(result, id) for turn, id in tried) or last.answer(result, None):
             last.at = self._now
-        elif not last.uses_tools and isinstance(result.content, str):
+        elif not (last.calls or last.provider_calls) and isinstance(result.content, str):
             last.add(Reply(result.content))  # the harness recorded no call for it
         else:
             return False

@@ -2,9 +2,10 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
 
 from governor._values.clip import describe
+from governor._values.http_errors import ProviderFailure
 
 _Count = Annotated[int, Field(ge=0, le=10**15)]
 
@@ -28,6 +29,19 @@ class Usage(_Value):
     output_tokens: _Count = 0
     cache_read_tokens: _Count = 0
     cache_write_tokens: _Count = 0
+    provider: str | None = None
+    """Who served the model, such as "groq", if its name does not tell."""
+    details: dict[str, _Count] = Field(default_factory=dict)
+    """Further counts, by genai-prices' names, such as `input_audio_tokens` or `web_searches`."""
+    options: dict[str, str] = Field(default_factory=dict)
+    """What selects another price, such as `{"service_tier": "priority"}`."""
+    parts: tuple["Usage", ...] = ()
+    """The requests that the counts add up, if there were several. Each is priced by itself."""
+    estimated: bool = False
+    """The counts are a guess, as for a call that failed before it reported any."""
+
+    def __hash__(self) -> int:
+        return hash((self.model, self.input_tokens, self.output_tokens))
 
 
 class ToolCall(_Value):
@@ -55,7 +69,7 @@ class Step(_Value):
     usage: Usage | None = None
     done: bool = False
     value: Any = None
-    error: BaseException | str | None = None
+    error: BaseException | InstanceOf[ProviderFailure] | str | None = None
     """Why the step itself failed. A tool's error belongs on its `ToolCall`."""
     blocked: str | None = None
     """What only a person can supply."""

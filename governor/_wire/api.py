@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from governor._wire.fields import get, string
-from governor._wire.usage import reported_cost, tokens
+from governor._pricing.providers import provider_at
+from governor._values.step import Usage
+from governor._wire.fields import failure, get, string
+from governor._wire.usage import named, reported_cost, tokens, with_fees, with_options
 from governor._wire.values import Message, Prompt, Reply
 
 Body = Mapping[str, Any]
@@ -15,6 +17,8 @@ class Stream:
 
     is_ending = False
     """The model has finished, and at most its usage is still to come."""
+    characters = 0
+    """How much the model has written, its reasoning included."""
 
     def add(self, event: object) -> bool:
         """Take an event, and say whether the caller would have seen it without us."""
@@ -31,6 +35,15 @@ class Api:
     history_field: str | None = None
     """The request's field that holds the conversation, if nudges can go there."""
 
+    def asked(self, url: str, body: Body) -> Usage:
+        """The model, the provider and the options of a request, for a reply that names none."""
+        return with_options(
+            Usage(model=string(body, "model") or None, provider=provider_at(url)), body
+        )
+
+    def is_streamed(self, url: str, body: Body) -> bool:
+        return bool(body.get("stream"))
+
     def messages(self, body: Body) -> list[Any]:
         return list(body.get(self.history_field or "") or ())
 
@@ -38,9 +51,10 @@ class Api:
         return Prompt()
 
     def takes_nudge(self, messages: Sequence[Any]) -> bool:
+        """Whether a request that ends in these messages would still be valid with a nudge."""
         return self.history_field is not None
 
-    def add_nudge(self, messages: list[Any], text: str) -> None:
+    def add_nudge(self, messages: list[Any], text: str, model: str = "") -> None:
         messages.append({"role": "user", "content": text})
 
     def is_stored(self, body: Body) -> bool:
@@ -62,12 +76,14 @@ class Api:
         """The text and the calls in a response."""
         raise NotImplementedError
 
-    def reply(self, response: object, model: str = "") -> Reply:
-        """`model` is the one that was asked for, in case the response names none."""
-        # Some gateways report a provider's failure with HTTP 200.
-        error = string(response, "error", "message") or None
-        return self.billed(self.said(response)._replace(error=error), response, model)
+    def reply(self, response: object, asked: Usage | None = None) -> Reply:
+        # Some providers report a failure with HTTP 200.
+        said = self.said(response)._replace(error=failure(get(response, "error")))
+        return self.billed(said, response, asked)
 
-    def billed(self, said: Reply, response: object, model: str = "") -> Reply:
-        usage, model = get(response, "usage"), string(response, "model") or model
-        return said._replace(usage=tokens(usage, model), cost=reported_cost(usage))
+    def billed(self, said: Reply, response: object, asked: Usage | None = None) -> Reply:
+        """`said` with the usage and the cost in `response`."""
+        served = with_options(named(asked or Usage(), string(response, "model")), response)
+        block = get(response, "usage")
+        usage = with_fees(tokens(block, served), said.provider_calls)
+        return said._replace(usage=usage, cost=reported_cost(block))

@@ -1,11 +1,26 @@
 """OpenAI's Chat Completions, and the older Completions that it grew from."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from governor._wire.api import Api, Body, Stream
-from governor._wire.fields import count, each, get, prompt, string, text_of, tool_call, tool_result
+from governor._wire.fields import (
+    as_dict,
+    count,
+    each,
+    get,
+    prompt,
+    string,
+    text_of,
+    tool_call,
+    tool_result,
+)
 from governor._wire.values import Message, Prompt, Reply
+
+_ALTERNATING = re.compile(r"[sx]tral|gemma|sonar|deepseek-reasoner", re.IGNORECASE)
+_HEAD = ("model", "service_tier", "usage", "error")
 
 
 class Completions(Api):
@@ -32,8 +47,32 @@ class Chat(Completions):
             return Prompt(results=[tool_result(string(message, "tool_call_id"), content)])
         return prompt(content, is_users=role == "user")
 
+    def takes_nudge(self, messages: Sequence[Any]) -> bool:
+        """Not between calls and their results, nor after words that the model is to carry on."""
+        last = messages[-1] if messages else None
+        return not any(
+            get(last, name) for name in ("tool_calls", "function_call", "prefix", "partial")
+        )
+
+    def add_nudge(self, messages: list[Any], text: str, model: str = "") -> None:
+        if messages and alternates(model) and get(messages[-1], "role") != "assistant":
+            last = as_dict(messages[-1])
+            messages[-1] = {**last, "content": with_text(last.get("content"), text)}
+        else:
+            super().add_nudge(messages, text)
+
 
 CHAT = Chat()
+
+
+def alternates(model: str) -> bool:
+    """Whether the model refuses a user's message that follows another, or a tool's result."""
+    return _ALTERNATING.search(model) is not None
+
+
+def with_text(content: object, text: str) -> str | list[Any]:
+    blocks = each(content)
+    return [*blocks, {"type": "text", "text": text}] if blocks else f"{string(content)}\n\n{text}"
 
 
 def _assistant(message: object) -> Reply:
@@ -70,14 +109,21 @@ class _Chunks(Stream):
 
     def add(self, event: object) -> bool:
         usage, choices = get(event, "usage"), each(event, "choices")
-        self._head |= {name: found for name in ("model", "usage") if (found := get(event, name))}
+        self._head |= {name: found for name in _HEAD if (found := get(event, name))}
         for choice in choices:
             self._unfinished -= bool(get(choice, "finish_reason"))
+            delta = get(choice, "delta")
+            text = (
+                text_of(get(delta, "content")) or string(delta, "refusal") or string(choice, "text")
+            )
+            thought, pieces = (
+                string(delta, "reasoning_content") or string(delta, "reasoning"),
+                _calls(delta),
+            )
+            self.characters += len(text + thought) + sum(len(string(p[-1])) for p in pieces)
             if count(choice, "index") == 0:
-                delta = get(choice, "delta")
-                text = text_of(get(delta, "content")) or string(delta, "refusal")
-                self._text.append(text or string(choice, "text"))
-                for piece in _calls(delta):
+                self._text.append(text)
+                for piece in pieces:
                     self._add_piece(*piece)
         self.is_ending = self._unfinished <= 0 or bool(usage and not choices)
         return self._wants_usage or bool(choices) or not usage

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json
 
+from governor._values.http_errors import ProviderFailure
 from governor._values.step import ToolCall
 from governor._wire.values import Prompt, Result
 
@@ -87,3 +88,9 @@ def tool_result(id: str | None, content: object, error: bool | None = None) -> R
         code = _EXIT_CODE_AT_START.search(output[:200]) or _EXIT_CODE_AT_END.search(output[-200:])
         error = code is not None and int(code[1]) != 0
     return Result(id, output, bool(error))
+
+
+def failure(error: object) -> ProviderFailure | None:
+    """An error that came as data, in a stream or with HTTP 200."""
+    text = string(error) or string(error, "message") or string(error, "code") or "an error"
+    return ProviderFailure(text, as_dict(error)) if error else None

@@ -37,16 +37,22 @@ class Messages(Api):
         return prompt(content, is_users=role == "user", results=results)
 
     def takes_nudge(self, messages: Sequence[Any]) -> bool:
-        """Not after a reply that the model is to carry on with."""
-        return bool(messages) and get(messages[-1], "role") != "assistant"
+        """Not after words that the model is to carry on, nor where only results are allowed."""
+        end = _before_system(messages)
+        if not end or get(messages[end - 1], "role") == "assistant":
+            return False
+        earlier = (messages[index] for index in reversed(range(end)))
+        reply = next((each for each in earlier if get(each, "role") == "assistant"), None)
+        return not takes_only_results(get(reply, "content"))
 
-    def add_nudge(self, messages: list[Any], text: str) -> None:
-        if get(messages[-1], "role") != "user":
-            super().add_nudge(messages, text)
-            return
-        content = get(messages[-1], "content")
-        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-        messages[-1] = {**dict(messages[-1]), "content": [*blocks, {"type": "text", "text": text}]}
+    def add_nudge(self, messages: list[Any], text: str, model: str = "") -> None:
+        index = _before_system(messages) - 1
+        content = get(messages[index], "content")
+        blocks = [{"type": "text", "text": content}] if string(content) else each(content)
+        messages[index] = {
+            **dict(messages[index]),
+            "content": [*blocks, {"type": "text", "text": text}],
+        }
 
     def is_stored(self, body: Body) -> bool:
         return bool(get(body, "thread", "previous_message_id"))
@@ -68,9 +74,30 @@ class Messages(Api):
 MESSAGES = Messages()
 
 
+def takes_only_results(reply: object) -> bool:
+    """Whether a tool of the provider's is still running, such as code that has called ours."""
+    blocks = each(reply)
+    ended = {string(block, "tool_use_id") for block in blocks}
+    return any(
+        string(block, "caller", "type") not in ("", "direct")
+        if get(block, "type") == "tool_use"
+        else get(block, "type") == "server_tool_use" and string(block, "id") not in ended
+        for block in blocks
+    )
+
+
+def _before_system(messages: Sequence[Any]) -> int:
+    """No user's message may follow the system messages that end a request."""
+    end = len(messages)
+    while end and get(messages[end - 1], "role") == "system":
+        end -= 1
+    return end
+
+
 class _Events(Stream):
     def __init__(self) -> None:
         self._model = ""
+        self._error: object = None
         self._usage: dict[str, object] = {}
         self._blocks: dict[int, tuple[object, list[str]]] = {}
 
@@ -84,6 +111,9 @@ class _Events(Stream):
         elif kind == "content_block_delta":
             _, pieces = self._blocks.setdefault(index, (None, []))
             pieces.append(string(event, "delta", "text") or string(event, "delta", "partial_json"))
+            self.characters += len(pieces[-1] + string(event, "delta", "thinking"))
+        elif kind == "error":
+            self._error = get(event, "error")
         elif kind == "message_delta":
             self._count(get(event, "usage"))
         self.is_ending |= kind == "message_stop" or bool(get(event, "delta", "stop_reason"))
@@ -91,11 +121,17 @@ class _Events(Stream):
 
     def _count(self, usage: object) -> None:
         """The counts are running totals, and an event may leave some out."""
-        self._usage |= {name: value for name, value in as_dict(usage).items() if value}
+        counts = as_dict(usage)
+        self._usage = counts | self._usage | {name: n for name, n in counts.items() if n}
 
     def response(self) -> object:
         content = [_whole(start, "".join(pieces)) for start, pieces in self._blocks.values()]
-        return {"model": self._model, "usage": self._usage, "content": content}
+        return {
+            "model": self._model,
+            "usage": self._usage,
+            "content": content,
+            "error": self._error,
+        }
 
 
 def _whole(start: object, added: str) -> object:

@@ -1,10 +1,13 @@
 """OpenAI's Responses, whose items the OpenAI Agents SDK and Codex use too."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from governor._wire.api import Api, Body, Stream
+from governor._wire.chat import alternates, with_text
 from governor._wire.fields import (
     as_dict,
+    count,
     each,
     get,
     prompt,
@@ -16,6 +19,9 @@ from governor._wire.fields import (
 from governor._wire.values import Message, Prompt, Reply
 
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
+_FREE_ACTIONS = ("open_page", "find", "find_in_page")
+_FIELDS = ("model", "service_tier", "usage", "tool_usage", "output", "error")
+_MOST_SEARCHES = 10_000
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -35,7 +41,8 @@ class Responses(Api):
             name = string(message, "name") or kind.removesuffix("_call")
             is_hosted = string(message, "environment", "type").startswith("container")
             if is_hosted or not (id or kind == "function_call"):
-                return Reply(provider_calls=[kind.removesuffix("_call")])
+                is_free = string(message, "action", "type") in _FREE_ACTIONS
+                return Reply(provider_calls=[name if is_free else kind])
             given = next(filter(None, map(as_dict(message).get, _ARGUMENT_FIELDS)), "")
             return Reply(calls=[tool_call(name, given, id)])
         if role == "assistant":
@@ -43,6 +50,19 @@ class Responses(Api):
         if role or kind.endswith("_response"):
             return prompt(get(message, "content"), is_users=role == "user")
         return Reply()
+
+    def takes_nudge(self, messages: Sequence[Any]) -> bool:
+        """Not after an item that has to be the last, or that needs its own next one."""
+        kind = string(messages[-1], "type") if messages else ""
+        is_open = kind in ("compaction_trigger", "reasoning") or kind.endswith("_call")
+        return super().takes_nudge(messages) and not is_open
+
+    def add_nudge(self, messages: list[Any], text: str, model: str = "") -> None:
+        last = messages[-1] if messages and alternates(model) else None
+        if isinstance(get(last, "output"), str):
+            messages[-1] = {**as_dict(last), "output": with_text(get(last, "output"), text)}
+        else:
+            super().add_nudge(messages, text)
 
     def is_stored(self, body: Body) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
@@ -54,10 +74,14 @@ class Responses(Api):
         items = [self.message(item) for item in each(response, "output")]
         replies = [item for item in items if isinstance(item, Reply)]
         answered = {r.id for item in items if isinstance(item, Prompt) for r in item.results}
+        hosted = [name for reply in replies for name in reply.provider_calls]
+        if get(searched := get(response, "tool_usage", "web_search"), "num_requests") is not None:
+            billed = ["web_search_call"] * min(count(searched, "num_requests"), _MOST_SEARCHES)
+            hosted = [name for name in hosted if name != "web_search_call"] + billed
         return Reply(
             "\n".join(reply.text for reply in replies if reply.text),
             [call for reply in replies for call in reply.calls if call.id not in answered],
-            provider_calls=[name for reply in replies for name in reply.provider_calls],
+            provider_calls=hosted,
         )
 
 
@@ -78,15 +102,20 @@ class _Events(Stream):
         self._text: list[str] = []
         self._items: list[object] = []
         self._response: object = None
+        self._error: object = None
 
     def add(self, event: object) -> bool:
-        kind = get(event, "type")
+        kind = string(event, "type")
         if kind == "response.output_text.delta":
             self._text.append(string(event, "delta"))
         elif kind == "response.output_item.done":
             self._items.append(get(event, "item"))
             if get(event, "item", "role"):
                 self._text.clear()
+        elif kind == "error":
+            self._error = get(event, "error") or event
+        if "audio.delta" not in kind:
+            self.characters += len(string(event, "delta"))
         self._response = get(event, "response") or self._response
         self.is_ending |= kind in _LAST_EVENTS
         return True
@@ -94,4 +123,8 @@ class _Events(Stream):
     def response(self) -> object:
         # Some servers leave the output out of their last event, and a cut stream has none.
         so_far = [*self._items, {"role": "assistant", "content": "".join(self._text)}]
-        return {**as_dict(self._response), "output": each(self._response, "output") or so_far}
+        fields = {name: get(self._response, name) for name in _FIELDS}
+        return fields | {
+            "output": fields["output"] or so_far,
+            "error": fields["error"] or self._error,
+        }

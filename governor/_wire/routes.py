@@ -1,7 +1,9 @@
-"""Which API a request is for."""
+"""Which API, and which provider, a request is for."""
 
+from governor._pricing.providers import provider_at as provider_at
 from governor._wire.api import Api
 from governor._wire.chat import CHAT, Completions
+from governor._wire.gemini import GEMINI
 from governor._wire.messages import MESSAGES
 from governor._wire.responses import RESPONSES, Compaction
 
@@ -11,6 +13,8 @@ _BY_ENDING = {
     "/responses": RESPONSES,
     "/responses/compact": Compaction(),
     "/v1/messages": MESSAGES,
+    ":generateContent": GEMINI,
+    ":streamGenerateContent": GEMINI,
 }
 
 

@@ -28,6 +28,10 @@ class Say:
     finish: str | None = None
     breaks: bool = False
     """A stream ends with an error after its first words."""
+    error: dict = field(default_factory=lambda: {"message": "overloaded"})
+    """What it breaks with."""
+    more: dict = field(default_factory=dict)
+    """Fields to set in the response."""
     provider_calls: list = field(default_factory=list)
     """Tools that the provider runs itself."""
 
@@ -143,11 +147,12 @@ class Provider:
             for n, (name, arguments) in enumerate(say.calls)
         ]
         reply, events = endpoint(request.body, say, calls, number)
+        reply |= say.more
         self.last_reply = reply
         if not request.body.get("stream"):
             return 200, "application/json", json.dumps(reply)
         if say.breaks:
-            events = [*events[:3], {"type": "error", "error": {"message": "overloaded"}}]
+            events = [*events[:3], {"type": "error", "error": say.error}]
         lines = [
             (f"event: {e['type']}\n" if "type" in e else "") + f"data: {json.dumps(e)}\n\n"
             for e in events

@@ -100,34 +100,59 @@ def test_a_stream_gives_the_events_that_it_would_have(api, provider):
 
 
 @pytest.mark.parametrize("how", ["closed", "unread", "dropped", "kept"])
-def test_a_stream_left_early_is_charged_the_estimate(api, provider, how):
+def test_a_stream_left_early_is_charged_what_it_showed_or_an_estimate(api, provider, how):
     client = api.client()
     provider.says(STORY)
-    with Watched(budget(5)).governor.start_sync() as run:
+    cut = 0.07 if api.name == "messages" and how != "unread" else 0.05
+    watched = Watched(budget(5))
+    with watched.governor.start_sync() as run:
         api.ask(client, user("one"))
-        stream = api.ask(client, user("two"), stream=True)
+        stream = api.ask(client, user("word " * 8_000), stream=True)
         if how != "unread":
             next(stream)
         if how == "dropped":
             del stream
         elif how != "kept":
             stream.close()
-        assert run.spent == (0.1 if how == "kept" else 0.2)
+        assert run.spent == pytest.approx(0.1 if how == "kept" else 0.1 + cut, abs=1e-4)
         api.ask(client, user("three"))
-        assert (run.iterations, run.spent) == (3, 0.3)
+        assert run.spent == pytest.approx(0.2 + cut, abs=1e-4)
+    assert [event["estimated"] for event in watched.named("iteration")] == [False, True, False]
     assert run.outcome.status == "complete"
 
 
-async def test_a_first_stream_closed_early_is_not_free(api, provider):
+@pytest.mark.parametrize("has_price", [True, False])
+async def test_a_first_stream_closed_early_is_not_free(api, provider, has_price):
     client = api.client(is_async=True)
     provider.says(STORY)
-    async with Watched(budget(5)).governor.start() as run:
+    async with Watched(budget(5) if has_price else Budget(5)).governor.start() as run:
         async with await api.ask(client, stream=True) as stream:
             await anext(stream)
         await api.ask(client)
-    assert run.spent > 0
-    assert "cost is unknown" in run.outcome.reason
-    assert len(provider.requests) == 1
+    if has_price:
+        assert (run.outcome.status, run.spent > 0.1) == ("complete", True)
+    else:
+        assert ("cost is unknown" in run.outcome.reason, len(provider.requests)) == (True, 1)
+
+
+def test_a_failure_does_not_stop_a_run_whose_costs_the_provider_reports(api, provider):
+    client = api.client(max_retries=0)
+    provider.says(Say(status=500), Say("done", usage={"cost": 0.02}))
+    with Watched(Budget(5)).governor.start_sync() as run:
+        with pytest.raises(Exception, match="scripted failure"):
+            api.ask(client)
+        api.ask(client)
+    assert (run.outcome.status, run.spent) == ("complete", 0.02)
+
+
+def test_an_overload_inside_a_stream_is_waited_out(api, provider):
+    client = api.client()
+    provider.says(Say("once upon a time", breaks=True, error={"type": "overloaded_error"}))
+    with Watched().governor.start_sync() as run:
+        for _ in range(8):
+            with pytest.raises(Exception, match=r"overloaded|error occurred"):
+                list(api.ask(client, stream=True))
+    assert (run.outcome.status, run.iterations) == ("complete", 8)
 
 
 def test_a_caller_who_stops_at_the_last_words_pays_the_real_cost(api, provider):
@@ -149,7 +174,9 @@ async def test_a_stream_that_breaks_is_a_failed_step(api, provider, is_async):
     async with watched.governor.start() as run:
         with pytest.raises(Exception, match="overloaded"):
             await read(api.ask(api.client(is_async=is_async), stream=True))
-        assert (run.iterations, run.spent) == (1, 0.2)
+        # Only Messages has shown its input by then; the others' is guessed from a few words.
+        assert run.iterations == 1
+        assert 0 < run.spent - (0.07 if api.name == "messages" else 0) < 0.001
     assert "overloaded" in str(watched.steps[0].error)
 
 

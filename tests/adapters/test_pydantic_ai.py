@@ -103,10 +103,10 @@ async def test_an_agent_in_a_tool_is_a_child(provider):
 
 async def test_a_stream_left_early_is_not_free(provider):
     provider.says(Say("once upon a time"))
-    watched = Watched(budget(5, reserve=0.1))
-    async with agent_of(provider, watched.governor).run_stream("task"):
+    watched = Watched(budget(5))
+    async with agent_of(provider, watched.governor).run_stream("word " * 8_000):
         pass
-    assert watched.ending["spent"] == 0.1
+    assert watched.ending["spent"] == pytest.approx(0.05, rel=0.01)
 
 
 async def test_iterating_over_nodes(provider):

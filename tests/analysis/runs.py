@@ -6,8 +6,8 @@ from hashlib import sha256
 from click.testing import CliRunner
 
 from governor import RecordedRun, Step
+from governor._analysis.pricing import Pricing
 from governor._analysis.recording import Recording
-from governor._analysis.sandbox import prices_in
 from governor._cli.main import main
 
 _LETTERS = str.maketrans("0123456789abcdef", "ghjklmnpqrstvwxz")
@@ -29,7 +29,7 @@ def working(count, **fields):
 def recording(steps, outcome=None, id="run", **settings):
     steps = [Step.model_validate(step) for step in steps]
     run = RecordedRun(id=id, format="runs", steps=steps, outcome=outcome)
-    return Recording(run, prices_in(settings))
+    return Recording(run, Pricing(settings))
 
 
 def write_lines(path, *records):

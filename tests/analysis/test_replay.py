@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,7 +18,7 @@ from governor._analysis.recording import Extent
 from governor._analysis.replay import Replayer
 from governor._analysis.story import MOST_SPANS, tell
 from governor._analysis.summary import Summary
-from tests.analysis.runs import looping, recording, working
+from tests.analysis.runs import figures, governor, looping, recording, working, write_lines
 
 
 def replay(steps, *conditions, outcome=None, **settings):
@@ -144,3 +146,18 @@ def test_a_long_run_is_drawn_in_a_fixed_number_of_spans():
     assert sum(span.last - span.first + 1 for span in spans) == 1000
     assert [span.repeats for span in spans] == [span.first > 500 for span in spans]
     assert spans[-1].spent == pytest.approx(1000)
+
+
+def test_a_new_version_of_a_known_model_is_an_estimate_with_one_warning(tmp_path):
+    usage = {"model": "gpt-98-pro", "input_tokens": 10_000}
+    path = write_lines(
+        tmp_path / "run.json", {"outcome": "exhausted", "steps": working(5, usage=usage)}
+    )
+    result = governor("replay", path, "--budget", 1, "--json")
+    (run,) = json.loads(result.stdout)["runs"]
+    assert (run["usd"], run["estimated_steps"], run["stopped_at"]) == (1.5, 5, 3)
+    assert result.stderr.count("gpt-98-pro") == 1
+    assert "include an estimate for 5 steps" in governor("replay", path).stdout
+    assert figures("replay", path, "--budget", 1, "--reserve", 0.5)["runs"][0]["stopped_at"] == 2
+    assert figures("calibrate", path)["estimated_steps"] == 5
+    assert figures("simulate", "--model", "gpt-98-pro", "--runs", 5)["cost_estimated"]

@@ -7,12 +7,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from governor import Budget, Deadline, LoopDetector, MaxIterations, Stall
-from governor._analysis.sandbox import prices_in
+from governor._analysis.pricing import Pricing
 from governor._analysis.scenario import Impossible, Oracle, Scenario
 from governor._analysis.simulate import Result, Simulation, Simulator, Workload
 
 P, Q, R = 0.35, 0.15, 0.3
-PRICE = prices_in({"prices": {"ours": {"input": 1, "output": 0}}})
+PRICE = Pricing({"prices": {"ours": {"input": 1, "output": 0}}})
 
 
 def workload(growth=0):

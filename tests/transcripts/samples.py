@@ -78,6 +78,16 @@ CONVERSATIONS = {
             ]
         }
     ],
+    "gemini-contents": [
+        {
+            "contents": [
+                {"role": "user", "parts": [{"text": TASK}]},
+                {"role": "model", "parts": [{"functionCall": {"name": "bash", "args": ARGUMENTS}}]},
+                {"parts": [{"functionResponse": {"id": "own", "response": {"output": RESULT}}}]},
+                {"role": "model", "parts": [{"text": "Hm.", "thought": True}, {"text": ANSWER}]},
+            ]
+        }
+    ],
     "mini-swe-agent": [
         {
             "trajectory_format": "mini-swe-agent-1",

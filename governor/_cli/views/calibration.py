@@ -16,6 +16,7 @@ def calibration_json(calibration: Calibration, allowed: float) -> dict[str, Any]
         "good": good,
         "wasted": calibration.wasted,
         "left_out": calibration.left_out,
+        "estimated_steps": calibration.estimated,
         "trials": [
             {
                 **vars(trial),
@@ -35,6 +36,9 @@ def print_calibration(calibration: Calibration, allowed: float) -> None:
         f"{counted(good, 'good run')}, and {counted(calibration.wasted, 'wasted run')} "
         f"with {extent(waste)}."
     )
+    if calibration.estimated:
+        estimated = counted(calibration.estimated, "step")
+        out.print(plain(f"Dollars include an estimate for {estimated}.", "dim"))
     if calibration.left_out:
         left_out = counted(calibration.left_out, "run")
         out.print(plain(f"Left out: {left_out} that failed unaided or had no outcome.", "dim"))

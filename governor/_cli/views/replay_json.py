@@ -30,6 +30,7 @@ class ReplayJson:
             **recording.whole._asdict(),
             "calls": recording.calls,
             "unpriced_steps": recording.unpriced,
+            "estimated_steps": recording.estimated,
             **_finding(replayed.policy),
             "nudges": len(nudged),
             "nudged_at": nudged[:_NUDGES_LISTED].tolist(),
@@ -42,6 +43,7 @@ class ReplayJson:
         totals = {
             "runs": summary.runs,
             **summary.whole._asdict(),
+            "estimated_steps": summary.estimated,
             **_tally(summary.policy),
             "conditions": [{"condition": n, **_tally(t)} for n, t in summary.conditions.items()],
         }

@@ -63,6 +63,8 @@ def about(story: Story) -> str:
     facts = [extent(story.whole)]
     if story.unpriced and story.whole.usd is not None:
         facts.append(f"{counted(story.unpriced, 'step')} of unknown cost")
+    if story.estimated:
+        facts.append(f"{counted(story.estimated, 'step')} of estimated cost")
     if story.outcome:
         facts.append(f"recorded outcome: {story.outcome}")
     return "; ".join(facts)
@@ -120,6 +122,8 @@ def caveats(summary: Summary) -> list[str]:
         )
     if summary.unpriced and summary.whole.usd is not None:
         notes.append(f"Dollars leave out {counted(summary.unpriced, 'step')} of unknown cost.")
+    if summary.estimated:
+        notes.append(f"Dollars include an estimate for {counted(summary.estimated, 'step')}.")
     return notes
 
 

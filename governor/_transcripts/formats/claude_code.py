@@ -11,6 +11,7 @@ from governor._transcripts.fields import (
 )
 from governor._transcripts.formats import messages
 from governor._transcripts.turns import Turns
+from governor._values.http_errors import ProviderFailure
 from governor._values.step import Usage
 from governor._wire.fields import string, text_of
 from governor._wire.messages import MESSAGES
@@ -37,8 +38,6 @@ class Result:
     cost: float | None
     usage: Usage | None
     text: str
-    error: str | None
-    http_status: int | None
 
 
 class Events:
@@ -69,14 +68,16 @@ class Events:
             message: Record = {"role": event["type"], **event["message"]}
             messages.add(MESSAGES, turns, message, string(message, "id"))
             if event.get("isApiErrorMessage") and turns.last:
-                turns.last.error = text_of(message.get("content"))
+                turns.last.error = _failure(text_of(message.get("content")), event)
+                turns.last.texts.clear()  # the model said nothing
         return None
 
     def _result(self, turns: Turns, event: Record) -> Result:
         text, usage = as_text(event.get("result")), usage_in(event, "usage")
         error = None
         if event.get("is_error"):  # `subtype` can be "success" after an API failure
-            error = text or as_text(event.get("errors")) or string(event, "subtype") or "error"
+            cause = text or as_text(event.get("errors")) or string(event, "subtype") or "error"
+            error = _failure(cause, event)
         cost = total = dollars(event, "total_cost_usd")
         if turns.count == self._paid_turns:  # the `json` format prints the result alone
             turns.reply(Reply(text, usage=usage))
@@ -86,12 +87,15 @@ class Events:
             turns.last.error = error
         paid = range(self._paid_turns, turns.count)
         self._paid_turns, self._total = turns.count, total or 0.0
-        status = event.get("api_error_status")
         return Result(
             turns=paid,
             cost=None if error and not total else cost,  # a crash reports zero
             usage=usage,
             text=text,
-            error=error,
-            http_status=status if isinstance(status, int) else None,
         )
+
+
+def _failure(text: str, event: Record) -> ProviderFailure:
+    status = event.get("api_error_status") or event.get("apiErrorStatus")
+    body = {"message": text, "code": string(event, "error")}
+    return ProviderFailure(text, body, status if isinstance(status, int) else None)

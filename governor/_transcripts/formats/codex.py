@@ -10,7 +10,7 @@ from governor._transcripts.fields import (
 from governor._transcripts.formats import messages
 from governor._transcripts.turns import Turns
 from governor._values.step import Usage
-from governor._wire.fields import output_of, string, text_of, tool_call
+from governor._wire.fields import failure, output_of, string, text_of, tool_call
 from governor._wire.responses import RESPONSES
 from governor._wire.values import Prompt, Reply, Result
 
@@ -77,7 +77,7 @@ class ExecEvents:
                 self._tokens.settle(turns, usage_in(event, "usage"), is_new=True)
                 turns.replying = False
             case "turn.failed":
-                error = string(child(event, "error"), "message") or "the turn failed"
+                error = failure(event.get("error")) or "the turn failed"
                 turns.continue_reply(Reply(error=error))
                 turns.replying = False
 

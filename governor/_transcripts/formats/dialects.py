@@ -9,6 +9,7 @@ from governor._transcripts.formats import messages, mini_swe_agent
 from governor._transcripts.turns import Turns
 from governor._wire.chat import CHAT
 from governor._wire.fields import string
+from governor._wire.gemini import GEMINI
 from governor._wire.messages import MESSAGES
 from governor._wire.responses import RESPONSES
 
@@ -22,12 +23,13 @@ DIALECTS = {
     "anthropic-messages": Dialect(messages.is_anthropic, partial(messages.add, MESSAGES)),
     "openai-responses": Dialect(messages.is_item, partial(messages.add, RESPONSES)),
     "openai-chat": Dialect(messages.is_chat, partial(messages.add, CHAT)),
+    "gemini-contents": Dialect(messages.is_gemini, partial(messages.add, GEMINI)),
     "mini-swe-agent": Dialect(mini_swe_agent.recognises, mini_swe_agent.add),
 }
 
 
 def held_by(record: Record) -> list[Record] | None:
-    held = record.get("messages") or record.get("input")
+    held = record.get("messages") or record.get("input") or record.get("contents")
     is_objects = isinstance(held, list) and all(isinstance(item, dict) for item in held)
     return held if is_objects and held else None
 

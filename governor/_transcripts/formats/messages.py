@@ -4,6 +4,7 @@ from governor._transcripts.fields import Record, checked_usage, child, objects, 
 from governor._transcripts.turns import Turns
 from governor._wire.api import Api
 from governor._wire.fields import each, string
+from governor._wire.gemini import GEMINI
 from governor._wire.responses import RESPONSES
 from governor._wire.values import Prompt
 
@@ -17,22 +18,26 @@ def is_anthropic(message: Record) -> bool:
     return any(kind.endswith("tool_use") or kind == "tool_result" for kind in kinds)
 
 
+def is_gemini(content: Record) -> bool:
+    return "parts" in content and "content" not in content
+
+
 def is_item(item: Record) -> bool:
     kind = string(item, "type")
     return kind == "reasoning" or kind.endswith(("_call", "_call_output"))
 
 
 def add(api: Api, turns: Turns, record: Record, key: str = "") -> None:
-    """One turn for each assistant message or `key`, or for each series of Responses items."""
+    """One turn for each assistant message or `key`, or for each series of the model's items."""
     role = role_of(record)
-    if not (role or is_item(record)):
+    if not (role or is_item(record) or is_gemini(record)):
         return
     objects(record.get("tool_calls"), "tool_calls")
     checked_usage(child(record, "usage"))
     message = api.message({**record, "role": role})
     if isinstance(message, Prompt):
         turns.prompt(message)
-    elif api is RESPONSES:
+    elif api in (RESPONSES, GEMINI):
         turns.continue_reply(api.billed(message, record))
     else:
         turns.reply(api.billed(message, record), key)
