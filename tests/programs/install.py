@@ -1,0 +1,15 @@
+"""Install the tests' own copies of Claude Code and Codex: `python -m tests.programs.install`."""
+
+import subprocess
+from pathlib import Path
+
+PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"]
+FOLDER = Path(__file__).parents[2] / ".programs"
+BIN = FOLDER / "node_modules" / ".bin"
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    subprocess.run(
+        ["npm", "install", "--loglevel=error", "--save-exact", "--prefix", FOLDER, *PACKAGES],
+        check=True,
+    )
