@@ -9,8 +9,8 @@ from typing import NamedTuple
 from governor._analysis.recording import Extent, Recording
 from governor._analysis.replay import Finding, Replayed
 from governor._detection.fingerprints import step_fingerprint
-from governor._escalation.masking import Masker
 from governor._values.clip import clip, clip_text, describe
+from governor._values.masking import Masker
 from governor._values.step import Step
 
 MOST_SPANS = 150
@@ -64,21 +64,26 @@ def tell(file: str, replayed: Replayed) -> Story:
     is_quotable = recording.has_content or recording.most_failures_in_a_row
     quoted = range(max(end - _STEPS_QUOTED, 0), end) if is_quotable else ()
     return Story(
-        file=file,
-        id=clip_text(run.id, 160),
+        file=masker.text(file),
+        id=clip_text(masker.text(clip_text(run.id)), 160),
         task=_quote(run.task, masker),
-        outcome=run.outcome,
+        outcome=run.outcome and masker.text(run.outcome),
         whole=recording.whole,
         unpriced=recording.unpriced,
         estimated=recording.estimated,
-        policy=replayed.policy,
-        conditions=replayed.conditions,
+        policy=_masked(replayed.policy, masker),
+        conditions=[_masked(finding, masker) for finding in replayed.conditions],
         nudges=len(nudges.steps),
         first_nudge=min(nudges.steps, default=None),
         last_nudge=_quote(nudges.message, masker, 2 * _QUOTE),
         spans=list(_spans(recording, nudges.steps)),
         quotes=[Quote(at + 1, list(_lines(run.steps[at], run.format, masker))) for at in quoted],
     )
+
+
+def _masked(finding: Finding, masker: Masker) -> Finding:
+    evidence = {name: masker.value(clip(fact)) for name, fact in finding.evidence.items()}
+    return finding._replace(reason=masker.text(finding.reason), evidence=evidence)
 
 
 def _spans(recording: Recording, nudged: Sequence[int]) -> Iterator[Span]:

@@ -43,8 +43,7 @@ def _failing_open(ctx: click.Context) -> Iterator[None]:
     except Exception as error:
         if ctx.meta["is_setup"] or isinstance(error, click.exceptions.Exit):
             raise
-        cause = error.format_message() if isinstance(error, click.UsageError) else explain(error)
-        message = f"this session is not being guarded: {printable(cause)}"
+        message = f"this session is not being guarded: {printable(explain(error))}"
         say(message)
         print(json.dumps(events.tell_user(message)))
         ctx.exit(0)

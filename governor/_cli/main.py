@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import click
 
 from governor import ClassifierError, StoreError, TranscriptError
-from governor._cli.output import explain, printable, say
+from governor._cli.output import ARGUMENTS, explain, printable, say
 from governor._config.schema import PolicyError
 
 # Listed here so that `--help` imports none of them.
@@ -44,9 +44,13 @@ class _Commands(click.Group):
         with formatter.section("Commands"):
             formatter.write_dl(list(_COMMANDS.items()))
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta[ARGUMENTS] = tuple(args)
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {explain(message)}")
             try:
                 result = super().invoke(ctx)
                 sys.stdout.flush()  # so that a closed pipe is met while click can still hush it
@@ -54,6 +58,10 @@ class _Commands(click.Group):
                 raise
             except KeyboardInterrupt:
                 ctx.exit(_CANCELLED)
+            except click.UsageError as error:
+                raise click.UsageError(explain(error), error.ctx) from None
+            except click.ClickException as error:
+                _fail(ctx, error, error.exit_code)
             except PolicyError as error:
                 _fail(ctx, error, _MISUSED)
             except (TranscriptError, StoreError, ClassifierError, OSError, ImportError) as error:

@@ -1,6 +1,5 @@
 """The flags that commands share. Each is a key of a policy file, and overrides it."""
 
-import reprlib
 from collections.abc import Callable, Iterable
 from functools import wraps
 from typing import Any
@@ -10,6 +9,7 @@ import click
 from governor._config import values
 from governor._config.policy_file import read_policy
 from governor._config.schema import SCHEMA
+from governor._values.masking import quoted
 
 Command = Callable[..., Any]
 
@@ -24,7 +24,7 @@ class Value(click.ParamType):  # type: ignore[type-arg]  # not generic in click 
         try:
             return self._read(value)
         except ValueError as expected:
-            self.fail(f"it must be {expected}, not {reprlib.repr(value)}", param, ctx)
+            self.fail(f"it must be {expected}, not {quoted(value)}", param, ctx)
 
 
 def _run_id(value: object) -> str:

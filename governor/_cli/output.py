@@ -9,6 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
+import click
+
+from governor._values.masking import without_secrets_of
 from governor._values.money import USD, exact, show
 
 if TYPE_CHECKING:
@@ -19,6 +22,8 @@ if TYPE_CHECKING:
 # Control characters, those that reorder a line, and halves of surrogate pairs.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNWRAPPED_WIDTH = 200
+ARGUMENTS = "governor.arguments"
+"""Where click's context keeps the command line."""
 
 
 def printable(value: object) -> str:
@@ -57,10 +62,13 @@ def say(message: object) -> None:
     print(f"governor: {printable(message)}", file=sys.stderr, flush=True)
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception | str) -> str:
+    """An error's message, less the secrets that it repeats from the command line."""
+    message = error.format_message() if isinstance(error, click.ClickException) else str(error)
     if isinstance(error, OSError) and error.filename is not None:
-        return f"{error.filename}: {error.strerror}"
-    return str(error)
+        message = f"{error.filename}: {error.strerror}"
+    context = click.get_current_context(silent=True)
+    return without_secrets_of(context.meta.get(ARGUMENTS, ()) if context else (), message)
 
 
 def print_json(document: object) -> None:

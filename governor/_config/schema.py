@@ -1,6 +1,5 @@
 """The settings that policy files and command-line flags share, and what they build."""
 
-import reprlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -16,6 +15,7 @@ from governor._conditions.wrap_up import WrapUp
 from governor._config import values
 from governor._escalation.scaledown import ScaleDown
 from governor._runtime.governor import Governor
+from governor._values.masking import quoted
 
 Settings = Mapping[str, Any]
 """Checked values by key. A setting that was not given is absent."""
@@ -79,13 +79,13 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
     for spelt, value in given.items():
         key = spelt.lower().replace("-", "_")
         if key not in SCHEMA:
-            raise PolicyError(f"unknown key {reprlib.repr(spelt)}; {_hint(key, value)}")
+            raise PolicyError(f"unknown key {quoted(spelt)}; {_hint(key, value)}")
         if key in settings:
             raise PolicyError(f"{key} is given twice")
         try:
             settings[key] = SCHEMA[key].read(value)
         except ValueError as expected:
-            raise PolicyError(f"{spelt} must be {expected}, not {reprlib.repr(value)}") from None
+            raise PolicyError(f"{spelt} must be {expected}, not {quoted(value)}") from None
     return settings
 
 

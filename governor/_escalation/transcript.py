@@ -8,8 +8,8 @@ import json
 import re
 from collections.abc import Sequence
 
-from governor._escalation.masking import Masker
 from governor._values.clip import clip, clip_text, describe
+from governor._values.masking import Masker
 from governor._values.step import Step, ToolCall
 
 MAX_TRANSCRIPT = 20_000

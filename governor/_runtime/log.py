@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
+from governor._values.masking import Masker
+
 LOG_VERSION = 1
 
 Listener = Callable[[Mapping[str, Any]], object]
@@ -84,5 +86,7 @@ def _file(target: object) -> Path:
     if path.is_dir():
         raise ValueError(f"log={str(target)!r} is a folder; pass the path of a file")
     if not path.parent.is_dir():
-        raise ValueError(f"log={str(target)!r} is in a folder that does not exist; create it")
+        raise ValueError(
+            f"log={Masker().text(str(target))!r} is in a folder that does not exist; create it"
+        )
     return path

@@ -16,6 +16,7 @@ from governor._money.store_client import StoreClient, client_for
 from governor._runtime.log import Listener, Log, LogTarget
 from governor._runtime.mode import DryRun, Mode
 from governor._stores.urls import canonical
+from governor._values.masking import quoted
 from governor._values.settings import positive_count, positive_number, takes
 from governor._values.stop import Stop
 
@@ -111,7 +112,7 @@ def _conditions(given: tuple[Condition, ...], defaults: bool) -> tuple[Condition
             hint = "wrap a function in stop_when(...)"
         else:
             hint = "pass each as its own argument, as in Governor(MaxIterations(50), Budget(2.00))"
-        raise TypeError(f"{condition!r} is not a condition; {hint}")
+        raise TypeError(f"{quoted(condition)} is not a condition; {hint}")
     # One listed twice would count every step twice.
     unique = unshared({id(condition): condition for condition in given}.values())
     return with_defaults(unique) if defaults else unique

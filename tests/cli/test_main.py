@@ -6,6 +6,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from governor import Governor
 from governor._cli.main import main
 from governor._cli.options import policy_options
 from governor._cli.output import duration, money, printable
@@ -62,6 +63,38 @@ def test_a_bad_setting_is_one_clear_line(tmp_path, monkeypatch, flags, exit_code
     result = CliRunner().invoke(main, ["run", *flags, "--", "true"])
     assert result.exit_code == exit_code
     assert message in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "%",
+        "status %",
+        "status --limit %",
+        "status --stor=%",
+        "replay %",
+        "replay a.csv --format %",
+        "usage % --steps 1",
+        "run --log % -- true",
+        "run --policy % -- true",
+        "run --policy slip.toml -- true",
+        "run -- %",
+        "hook --budget %",
+        "hook %",
+    ],
+)
+def test_an_error_repeats_no_secret(tmp_path, monkeypatch, line):
+    url = "redis://:zq7zq8zq9@localhost"
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "slip.toml").write_text(f'budget = "{url}"')
+    result = CliRunner().invoke(main, line.replace("%", url).split())
+    assert "Error" in result.output or "not being guarded" in result.output
+    assert "zq" not in result.output
+
+
+def test_a_store_given_as_a_condition_keeps_its_password():
+    with pytest.raises(TypeError, match=r"redis://:\[secret-1\]@db' is not a condition"):
+        Governor("redis://:zq7@db")
 
 
 def test_a_warning_is_one_plain_line(here):

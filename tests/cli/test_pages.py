@@ -64,6 +64,17 @@ def test_secrets_are_masked(replayed):
     assert secret not in page.source
 
 
+def test_secrets_are_masked_in_reasons_evidence_ids_and_file_names(tmp_path):
+    key = "sk-proj-" + "zq7" * 9
+    failing = {"id": key, "steps": [{"error": f"no redis://:zq7@db with {key}"}] * 9}
+    repeating = {"steps": [{"calls": [{"name": key, "result": "no"}]}] * 30}
+    log = write_lines(tmp_path / f"{key}.jsonl", failing, repeating)
+    printed = governor("replay", log, "--html", tmp_path / "page.html").stdout
+    page = Page(tmp_path / "page.html")
+    assert "no redis://:[secret-" in page.text
+    assert "zq7" not in page.source + printed
+
+
 def test_the_size_does_not_follow_the_input(replayed):
     huge = {"id": "i" * 9999, "task": "t " * 9999, "steps": looping(400, text="x " * 500)}
     page = replayed([huge] * 8, "--show", 2)

@@ -18,7 +18,8 @@ _NAME = rf"""(?:
         [_ -]?key
     ) s? (?:[_-]?\d{{1,3}} | [_-][a-z_]{{1,20}})?
     | token (?:_?\d{{1,3}})? | (?-i:_TOKEN_[A-Z_]{{1,20}} | _KEY | _PAT)
-    | pwd | [_-]pass | (?<![a-z])auth | authorization | cookies? | session_?id | key-data
+    | pwd | (?:[_-]|require|store|key)pass | masterauth | (?<![a-z])auth | authorization
+    | cookies? | session_?id | key-data
 )"""
 _QUOTE = r"""(?:\\{0,7}["'`])"""  # with the backslashes of JSON inside JSON
 _QUOTED = rf"""
@@ -32,6 +33,22 @@ _VALUE = rf"(?: {_QUOTED} | (\[[^\]]*\]?) | {_NO_SECRET} {_SCHEME} {_WORD} )"
 _GAP = r"[ \t]{0,40}"
 # The second form is the end of an escaped line break or tab.
 _START = r"(?: (?<![a-z0-9]) | (?<=\\[nrt]) )"
+_BREAK = r"(?: \r?\n | (?:\\{1,4}r)? \\{1,4}n )"
+_REST_OF_LINE = r"(?: (?!\\{1,4}n) [^\n] )*+"
+_INDENTED = rf"""
+    {_BREAK} (?P<indent> [ \t]{{1,40}}+ )
+    ( {_REST_OF_LINE} (?: {_BREAK}{{1,3}} (?P=indent) {_REST_OF_LINE} )*+ )
+"""
+_NEXT_WORD = rf"(?: [ ]{{1,8}} | {_QUOTE},[ ]? )"  # on a command line, or in a list of its words
+_NOT_PROSE = r"(?! -| [a-z]{1,12}[ ][a-z] )"
+# Programs that take a password after a flag which means something else to others.
+_PASSWORD_FLAGS = {
+    "p": r"mysql\w{0,8} | mariadb[\w-]{0,8} | sshpass | login | mongo\w{0,8} | 7za? | cqlsh",
+    "P": r"sqlcmd | bcp | (?:un)?zip | mosquitto_[ps]ub | ipmitool",
+    "a": r"(?:redis|valkey|keydb)-(?:cli|benchmark)",
+    "w": r"ldap[a-z]{3,6}",
+    "k": r"openssl",
+}
 
 _SECRET_NAME = re.compile(rf"{_NAME}\Z", re.I | re.X)
 # Left to `re` to compile on first use, since most programs never ask a classifier.
@@ -40,7 +57,14 @@ _PATTERNS = (
     rf"""{_NAME} {_QUOTE}? \]? {_GAP}
             (?: :[ ]?\w{{1,20}}[ ]=(?!=) | := | => | =(?!=) | :(?!:) ) {_GAP} {_VALUE}""",
     rf"""(?:{_PASSWORD}|cookie) (?: :[ ] | [ ]=[ ] ) {_NO_SECRET} ([^\s"'][^\n"']*)""",
-    rf"""{_NAME} {_QUOTE}? (?:[,\s]|\\n){{1,40}} {_QUOTE}? value {_QUOTE}? : {_GAP} {_VALUE}""",
+    rf"""{_NAME} {_QUOTE}? (?:[,\s]|\\n){{1,40}} {_QUOTE}? value {_QUOTE}? [:=] {_GAP}
+            {_VALUE}""",
+    rf"""{_NAME} {_QUOTE} , (?:\s|\\n){{0,40}} (?! {_QUOTE} [\w -]{{1,40}} {_QUOTE} : )
+            {_QUOTED}""",
+    rf"{_NAME} {_QUOTE}? : {_GAP} [|>] [+\d-]{{0,2}} {_GAP} {_INDENTED}",
+    rf"""(?: ^ | (?<=\n) | (?<=\\n) ) [ -]{{0,40}}+ [\w.-]{{0,40}}? {_NAME} : {_GAP} {_INDENTED}""",
+    rf"""{_NAME} (?: {_GAP} [|\u2502] {_GAP} | [ \t]{{2,40}} | \t | , | %3[AD] )
+            (?=[^\s,]{{0,40}}\d) (?![\d.,]{{1,5}}(?!\S)) {_WORD}""",
     rf"<[\w:-]{{0,40}}? {_NAME} > ([^<]+) (?=</)",
     rf"(?:{_PASSWORD}|api[ _]key|token) [ ]is:?[ ] (?=\S{{0,40}}[\d\"'`]) {_VALUE}",
     rf"(?: {_PASSWORD} | identified[ ]by ) [ ] {_QUOTED}",
@@ -48,12 +72,26 @@ _PATTERNS = (
     # Command lines.
     rf"""(?: (?<![\w-])-[\w-]{{0,40}}? | (?-i:ENV)[ ]\w{{0,40}}? ) {_NAME}
             (?: [ ]{{1,8}} | {_QUOTE},[ ]? ) (?!-) {_VALUE}""",
-    rf"""(?<!\S) (?:-u|--user) [ =] {_QUOTE}? [^\s:]{{1,80}} : {_WORD}""",
-    rf"(?:mysql\w{{0,8}}|sshpass|login) [ ] (?:.{{0,120}}?[ ])?? (?-i:-p) [ ]? {_VALUE}",
+    rf"""(?<![\w-]) (?:setx?|setenv|config|put|add) [ ] (?: -[\w-]{{1,20}} [ ] ){{0,3}}
+            [^\s"']{{0,80}}? {_NAME} [ ]{{1,8}} (?: (?:-b|--body|--value) [ ] )?
+            {_NOT_PROSE} {_VALUE}""",
+    rf"(?: [_.-]{_NAME} | masterauth ) [ ] (?=\S{{0,40}}\d) (?=\S{{6}}) (?!-) {_VALUE}",
+    rf"(?: (?-i:AUTH) | requirepass | vault[ ]login ) [ ] {_NOT_PROSE} {_VALUE}",
+    rf"-pass(?:in|out)? [ ] pass: {_VALUE}",
+    rf"""(?<![\w-]) (?:-u[ ]?|--(?:proxy-)?user[ =]) {_QUOTE}? [^\s:%]{{1,80}} [:%] {_WORD}""",
+    *(
+        rf"""{_START} (?:{programs}) {_QUOTE}? ,? [ ] (?:.{{0,120}}?[ ])?? {_QUOTE}? (?-i:-{flag})
+            {_NEXT_WORD}? {_VALUE}"""
+        for flag, programs in _PASSWORD_FLAGS.items()
+    ),
+    rf"htpasswd [ ] -[a-z]{{0,4}}b[a-z]{{0,4}} [ ] (?:\S{{1,200}}[ ]){{1,2}} {_VALUE}",
+    r"""(?:echo|printf) [ ] ([^|\n]{1,200}?) [ ]? \|
+            (?= [^|\n]{0,120}? (?: -stdin | --with-token | sudo[ ]-S | chpasswd ) )""",
     # Headers and URLs.
     rf"{_START} bearer [ ]{{1,4}} (?![a-z]{{1,15}}(?![\w~+/=-]|\.\w)) ([\w.~+/=-]+)",
     r""":// [^\s:/"']{0,128} : (?!\d{1,5}/) ([^\s/"]+ | [^\s"@]{1,128}) @""",
     r":// ([\w-]{16,}) @",
+    r""": ([^\s:/@"']{1,128}) @ (?: [\w.-]{1,128} : \d{2,5} \b | tcp\( )""",
     r"[?&] (?:key|sig|[\w-]{0,20}signature) = ([\w%.~+/=-]+)",
     r"(?: hooks\.slack\.com/services | discord(?:app)?\.com/api/webhooks ) / ([\w/-]+)",
     # Keys that their issuers mark with a prefix, and JSON web tokens.
@@ -66,6 +104,7 @@ _PATTERNS = (
             | (?:eyJ|SG\.)[\w-]{{10,}} (?:\.[\w-]+)*
         ))""",
 )
+_NAMELESS = [pattern for pattern in _PATTERNS if _NAME not in pattern]
 
 _KEY_FENCE = re.compile(r"-{4,5} ?(BEGIN|END) [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)? ?-{0,5}")
 _UNTIL_BRACKET = re.compile(r"[^\[\]]*")
@@ -92,7 +131,8 @@ def find_secrets(text: str) -> list[Span]:
 
 
 def _matches(text: str) -> Iterator[Span]:
-    for pattern in _PATTERNS:
+    has_name = re.search(_NAME, text, re.I | re.X)  # most texts have none, and it is slow to seek
+    for pattern in _PATTERNS if has_name else _NAMELESS:
         for match in re.finditer(pattern, text, re.I | re.X):
             yield match.span(match.lastindex or 0)
 

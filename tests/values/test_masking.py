@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from governor._escalation.masking import Masker
 from governor._values.clip import clip_text
+from governor._values.masking import Masker
 
 SECRET = "zq7zq8zq9zq0zq1zq2zq3"
 ENCODED = base64.b64encode(random.Random(0).randbytes(30)).decode()
@@ -57,6 +57,38 @@ FORMS = [
     "<password>%</password>",
     "CREATE USER me WITH PASSWORD '%'",
     "The password is %",
+    "\x1b[01;31m\x1b[KAPI_KEY\x1b[m\x1b[K=%",
+    '\x1b[34;1m"password"\x1b[0m\x1b[1m:\x1b[0m \x1b[32m"%"\x1b[0m',
+    "password: |\n  %",
+    "db:\n  secret: >-\n    zq\n\n    %\n  port: 1",
+    "db:\n  password:\n    %",
+    "[('x-api-key', '%')]",
+    "[(b'host', b'a'), (b'authorization', b'Basic %')]",
+    'monkeypatch.setenv("API_KEY", "%")',
+    "define(\n  'DB_PASSWORD',\n  '%'\n);",
+    '<add key="ApiKey" value="%"/>',
+    "| API_KEY | % |",
+    "DB_PASSWORD     %",
+    "aws configure set aws_secret_access_key %",
+    "git config --global user.password %",
+    "gh secret set DEPLOY_TOKEN --body %",
+    "set -gx OPENAI_API_KEY %",
+    "redis-cli -h cache -a % ping",
+    "['redis-cli', '-a', '%', 'ping']",
+    "requirepass %",
+    "AUTH %",
+    "mongosh -u root -p %",
+    "sqlcmd -S db -U sa -P %",
+    "unzip -P % a.zip",
+    "ldapsearch -x -w %",
+    "openssl rsa -passin pass:%",
+    "keytool -list -storepass %",
+    "htpasswd -cb users me %",
+    "vault login %",
+    "echo % | docker login -u me --password-stdin",
+    "curl -uadmin:% localhost",
+    "root:%@tcp(db:3306)/shop",
+    "redis:/:%@cache:6379",
     "-----BEGIN RSA PRIVATE KEY-----\n%\nzq\n-----END RSA PRIVATE KEY-----",
     "-----BEGIN OPENSSH PRIVATE KEY-----\nzq\n%",
     "%\nzq\n-----END PRIVATE KEY-----",
@@ -90,6 +122,11 @@ def test_a_key_is_hidden_without_a_name(key):
         "pip install task-runner-extras flask-sqlalchemy && mkdir -p build",
         "if token == expected: the bearer of the token is unknown",
         "Password:\nPermission denied",
+        "if not token:\n    raise Missing",
+        "set OPENROUTER_API_KEY in your shell",
+        '{"field": "password", "type": "text"}',
+        "\x1b[32m3 passed\x1b[0m; git commit -a -m done; ls -P; python:3.12@sha256:12ab",
+        "def get_token  (self), add token refresh to the client",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -118,6 +155,22 @@ def test_values_are_hidden_by_their_place():
         "env": [{"name": "DB_PASSWORD", "value": "[secret-3]"}],
         "auth": False,
     }
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["redis-cli", "-a", "zq", "ping"],
+        ["curl", "-u", "me:zq", "localhost"],
+        ["aws", "configure", "set", "aws_secret_access_key", "zq"],
+        {"Name": "API_KEY", "Value": "zq"},
+        {"ParameterKey": "DbPassword", "ParameterValue": "zq"},
+    ],
+)
+def test_a_secret_is_known_by_the_values_beside_it(value):
+    masked = json.dumps(Masker().value(value))
+    assert "zq" not in masked
+    assert masked.count("[secret-") == 1
 
 
 @settings(derandomize=True, max_examples=600, deadline=None)
