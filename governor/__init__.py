@@ -1,5 +1,6 @@
 """Stop conditions, budgets and loop detection for AI agents that run unattended."""
 
+from governor._alerts.webhook import Webhook
 from governor._conditions.budget import Budget
 from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
@@ -54,6 +55,7 @@ __all__ = [
     "TranscriptError",
     "Usage",
     "Verdict",
+    "Webhook",
     "WrapUp",
     "current_run",
     "load_policy",

@@ -6,7 +6,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/nonexistent")  # a refreshed price table
-    for name in ("GOVERNOR_STORE", "OPENROUTER_API_KEY"):
+    for name in ("GOVERNOR_STORE", "GOVERNOR_WEBHOOK_SECRET", "OPENROUTER_API_KEY"):
         monkeypatch.delenv(name, raising=False)
 
 

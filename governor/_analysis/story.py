@@ -9,6 +9,7 @@ from typing import NamedTuple
 from governor._analysis.recording import Extent, Recording
 from governor._analysis.replay import Finding, Replayed
 from governor._detection.fingerprints import step_fingerprint
+from governor._display.timeline import Span
 from governor._values.clip import clip, clip_text, describe
 from governor._values.masking import Masker
 from governor._values.step import Step
@@ -19,19 +20,6 @@ _RECENT = 50
 _STEPS_QUOTED = 4
 _CALLS_QUOTED = 3
 _QUOTE = 280
-
-
-class Span(NamedTuple):
-    """One step of a timeline, or several if the run is long."""
-
-    first: int
-    last: int
-    repeats: bool
-    """A step did just what a recent one had done, with the same result."""
-    fails: bool
-    is_nudged: bool
-    spent: float
-    """By the end of it."""
 
 
 class Quote(NamedTuple):

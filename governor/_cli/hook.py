@@ -14,7 +14,7 @@ import click
 from governor._cli.hooking import events, guard
 from governor._cli.options import policy_options
 from governor._cli.output import explain, print_json, printable, say
-from governor._config.schema import Settings
+from governor._config.schema import Settings, listeners_from
 
 _PRINT = "--print-settings"
 
@@ -74,6 +74,7 @@ def command(ctx: click.Context, settings: Settings) -> None:
 
 def _print_settings(flags: list[str], settings: Settings) -> None:
     guard.governor_for(settings)  # a wrong setting should fail now, not in a session
+    listeners_from(settings)
     if warning := guard.unenforced(settings):
         say(f"warning: {warning}")
     say("add this to .claude/settings.json, or to ~/.claude/settings.json for every project")

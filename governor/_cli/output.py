@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,24 +10,19 @@ from typing import TYPE_CHECKING
 
 import click
 
+from governor._display.text import duration as duration
+from governor._display.text import money as money
+from governor._display.text import printable as printable
 from governor._values.masking import without_secrets_of
-from governor._values.money import USD, exact, show
 
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-# Control characters, those that reorder a line, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _UNWRAPPED_WIDTH = 200
 ARGUMENTS = "governor.arguments"
 """Where click's context keeps the command line."""
-
-
-def printable(value: object) -> str:
-    """One line, with each control character spelt out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(value))
 
 
 def plain(value: object, style: str = "") -> Text:
@@ -73,19 +67,6 @@ def explain(error: Exception | str) -> str:
 
 def print_json(document: object) -> None:
     print(json.dumps(document, indent=2, default=str))
-
-
-def money(dollars: float) -> str:
-    """Cents, and for a small amount up to three significant digits: $0.08, $0.075, $0.000136."""
-    return show(exact(round(dollars, 2) if dollars >= 0.1 else float(f"{dollars:.3g}")), USD)
-
-
-def duration(seconds: float) -> str:
-    if seconds < 59.95:
-        return f"{seconds:.1f}s"
-    minutes, rest = divmod(round(seconds), 60)
-    hours, minutes = divmod(minutes, 60)
-    return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from governor._cli.shell.narration import as_document, narrate, sum_up
 from governor._cli.shell.working_tree import WorkingTree
 from governor._cli.stores import files_of, named_store
 from governor._config.schema import (
+    ALERTS,
     GOVERNING,
     LIMITS,
     Settings,
@@ -52,7 +53,7 @@ class _Command(click.Command):
 @click.option("--score", type=_TEXT, metavar="CMD", help="A shell command that prints a score.")
 @click.option("--model", type=_TEXT, metavar="NAME", help="Price the agent's tokens as this model.")
 @click.option("--run-id", type=run_id_type, metavar="ID", help="Name the run, to resume or kill.")
-@policy_options([*LIMITS, *GOVERNING])
+@policy_options([*LIMITS, *GOVERNING, *ALERTS])
 @json_option
 @click.argument("agent", metavar="-- COMMAND...", nargs=-1, required=True)
 def command(

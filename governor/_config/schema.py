@@ -1,8 +1,10 @@
 """The settings that policy files and command-line flags share, and what they build."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from governor._alerts.notifier import Notifier
+from governor._alerts.webhook import Webhook
 from governor._conditions.budget import Budget
 from governor._conditions.contract import Condition
 from governor._conditions.deadline import Deadline
@@ -15,6 +17,7 @@ from governor._conditions.wrap_up import WrapUp
 from governor._config import values
 from governor._escalation.scaledown import ScaleDown
 from governor._runtime.governor import Governor
+from governor._runtime.log import Listener
 from governor._values.masking import quoted
 
 Settings = Mapping[str, Any]
@@ -54,6 +57,11 @@ LIMITS = {
     ),
     "wrap_up": Setting(values.count, "N", "Tell the agent to wrap up when N steps are left."),
 }
+ALERTS = {
+    "webhook": Setting(values.text, "URL", "Post alerts, pauses and stops to this address."),
+    "notify": Setting(values.names, "URL", "Send them to this Apprise service. Repeatable."),
+    "dashboard_url": Setting(values.web_address, "URL", "Where the links in notifications lead."),
+}
 GOVERNING = {
     "store": Setting(values.text, "URL", "sqlite:///path or redis://host; else GOVERNOR_STORE."),
     "log": Setting(values.log, "FILE", "Append one JSON line for each event."),
@@ -64,7 +72,7 @@ GOVERNING = {
         values.switch, "", "Whether to add the default 500 steps, 5 failures and loop detector."
     ),
 }
-SCHEMA = LIMITS | GOVERNING | {"prices": Setting(values.prices, "", "")}
+SCHEMA = LIMITS | GOVERNING | ALERTS | {"prices": Setting(values.prices, "", "")}
 
 _NEEDS = {
     "reserve": ("budget", "tokens"),
@@ -139,6 +147,18 @@ def governor_from(settings: Settings, conditions: list[Condition], **arguments: 
     try:
         if arguments.pop("escalate", False):
             arguments.setdefault("escalation", ScaleDown())
+        if alerts := listeners_from(settings):
+            own = arguments.get("on_event")
+            arguments["on_event"] = [*([own] if callable(own) else own or ()), *alerts]
         return Governor(*conditions, **arguments)
+    except ValueError as error:
+        raise PolicyError(str(error)) from None
+
+
+def listeners_from(settings: Settings) -> list[Listener]:
+    dashboard = settings.get("dashboard_url", "http://127.0.0.1:8787")
+    try:
+        webhooks = [Webhook(settings["webhook"])] if "webhook" in settings else []
+        return [*webhooks, *(Notifier(url, dashboard) for url in settings.get("notify", ()))]
     except ValueError as error:
         raise PolicyError(str(error)) from None

@@ -71,6 +71,12 @@ def text(value: object) -> str:
     return spelt
 
 
+def web_address(value: object) -> str:
+    if not (isinstance(value, str) and re.fullmatch(r"https?://[^\s/]\S*", value.strip())):
+        raise ValueError("an address such as https://governor.example.com")
+    return value.strip()
+
+
 def names(value: object) -> tuple[str, ...]:
     listed = [value] if isinstance(value, str) else value
     if not (isinstance(listed, list | tuple) and all(isinstance(n, str) and n for n in listed)):

@@ -3,12 +3,13 @@
 from contextlib import suppress
 
 from governor import Governor, LoopDetector, Step, Stopped, SyncRun, ToolCall
+from governor._alerts import events as alerts
 from governor._cli.hooking import events
 from governor._cli.hooking.events import Answer, Event
 from governor._cli.hooking.session import open_session, require_store
 from governor._cli.options import flag_for
 from governor._cli.stores import shared_store
-from governor._config.schema import Settings, conditions_from, governor_from
+from governor._config.schema import ALERTS, Settings, conditions_from, governor_from, listeners_from
 
 KEYS = (
     "max_iterations",
@@ -22,18 +23,27 @@ KEYS = (
     "log",
     "escalate",
     "dry_run",
+    *ALERTS,
 )
 """The settings that a hook can act on: it sees no cost, no score and no failed step."""
 
 
 def governor_for(settings: Settings) -> tuple[Governor, str]:
     """The governor and its store. Its only default is the detector: 500 calls is a long task."""
-    usable = {key: settings[key] for key in KEYS if key in settings}
+    usable = {key: settings[key] for key in KEYS if key in settings and key not in ALERTS}
     conditions = conditions_from(usable, flag_for)
     if settings.get("defaults", True) and not any(isinstance(c, LoopDetector) for c in conditions):
         conditions.append(LoopDetector())
     store = shared_store(usable.pop("store", None))
-    return governor_from(usable, conditions, store=store, log=False, defaults=False), store
+
+    def alert(event: alerts.Event) -> None:
+        if alerts.is_alert(event):  # Apprise takes longer to load than a whole hook event
+            for listener in listeners_from(settings):
+                listener(event)
+
+    listeners = [alert] if ALERTS.keys() & settings.keys() else []
+    arguments = {"store": store, "log": False, "defaults": False, "on_event": listeners}
+    return governor_from(usable, conditions, **arguments), store
 
 
 def unenforced(settings: Settings) -> str | None:

@@ -13,6 +13,8 @@ from governor._cli.shell.relay import Relay
 STDOUT, STDERR = 1, 2
 
 Keep = Callable[[bytes], None]
+# With these an agent could approve itself, or forge an alert.
+_WITHHELD = ("GOVERNOR_ADMIN_TOKEN", "GOVERNOR_WEBHOOK_SECRET")
 
 
 class Launcher:
@@ -20,7 +22,9 @@ class Launcher:
 
     def __init__(self, cleanup: AsyncExitStack, variables: Mapping[str, str]) -> None:
         self._cleanup = cleanup
-        self._environment = os.environ | variables
+        self._environment = {**os.environ, **variables}
+        for name in _WITHHELD:
+            self._environment.pop(name, None)
 
     async def run(
         self,

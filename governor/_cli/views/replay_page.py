@@ -7,10 +7,10 @@ from governor._analysis.story import Quote, Story
 from governor._analysis.summary import Summary
 from governor._cli.output import duration, money
 from governor._cli.views import words
-from governor._cli.views.markup import Element, page, table, tag, tiles
-from governor._cli.views.timeline import timeline
 from governor._conditions.budget import Budget
 from governor._conditions.contract import Condition
+from governor._display.markup import Element, page, table, tag, tiles
+from governor._display.timeline import timeline
 from governor._values.clip import clip_text
 
 _LEGEND = {
@@ -76,7 +76,9 @@ def _run(story: Story, budget: float | None, *, is_open: bool) -> Element:
         tag("div.title", tag("h3", story.id), badge),
         tag("p.muted", words.about(story), source),
         tag("p.task", story.task) if story.task else None,
-        timeline(story, budget) if story.spans else None,
+        timeline(story.spans, words.fate(story), stop=stop.stopped_at, budget=budget)
+        if story.spans
+        else None,
         tag("p.fate", words.fate(story)),
         tag(
             "details",

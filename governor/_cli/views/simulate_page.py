@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from governor._analysis.simulate import ENDINGS, Simulation
 from governor._cli.output import money
 from governor._cli.views import simulation as told
-from governor._cli.views.markup import Element, page, table, tag, tiles
 from governor._cli.views.words import counted, percent
+from governor._display.markup import Element, page, table, tag, tiles
 
 _MOST_BARS, _FEWEST_BARS = 40, 10
 _PLOT_TOP, _PLOT_BOTTOM = 22, 190

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from importlib.resources import files
 from xml.etree.ElementTree import Element, tostring
 
-from governor._cli.output import printable
+from governor._display.text import printable
 
 __all__ = ["Element", "page", "table", "tag", "tiles"]
 

@@ -1,0 +1,1 @@
+"""Telling people and services of alerts, pauses and stops."""
