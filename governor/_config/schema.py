@@ -1,6 +1,6 @@
 """The settings that policy files and command-line flags share, and what they build."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from governor._alerts.notifier import Notifier
