@@ -56,9 +56,11 @@ def _failing_open(ctx: click.Context) -> Iterator[None]:
 def command(ctx: click.Context, settings: Settings) -> None:
     """Guard Claude Code: nudge it when it repeats a call, then deny the call, then stop it.
 
-    It reads one PreToolUse, PostToolUse, PostToolUseFailure or UserPromptSubmit event on standard
-    input, answers in JSON, and always exits 0. A step is one tool call, and each prompt starts
-    afresh. State is kept in GOVERNOR_STORE, else in ~/.local/state/governor.
+    It reads one hook event on standard input and answers in JSON. A step is one tool call, and each
+    of your prompts starts afresh. State is kept in GOVERNOR_STORE, else in ~/.local/state/governor.
+
+    Codex takes the same settings, but a hook can only deny its calls. To end Codex's turn, or for
+    an exit code or a budget in dollars, use `governor wrap`.
 
     \b
     Example, which prints the "hooks" for .claude/settings.json:
@@ -69,7 +71,12 @@ def command(ctx: click.Context, settings: Settings) -> None:
         return
     event = events.read_event(sys.stdin.buffer)
     with warnings.catch_warnings(action="ignore"):  # a prompt may well end without a step
-        print(json.dumps({} if event is None else guard.answer(event, settings)))
+        if event is None or event.name != events.END:
+            print(json.dumps({} if event is None else guard.answer(event, settings)))
+        elif reason := guard.end_session(event, settings):
+            # `claude -p` prints nothing of a stop, but it does show a hook that fails at its end.
+            print(printable(events.last_words(reason)), file=sys.stderr)
+            ctx.exit(2)
 
 
 def _print_settings(flags: list[str], settings: Settings) -> None:

@@ -32,8 +32,17 @@ class Claude:
         elif not answer:
             result = {"stdout": f"ran {command}", "stderr": ""}
             answer = self.fire("PostToolUse", command, tool_response=result, **fields)
-        assert "systemMessage" not in answer
+        return self._meaning(answer)
+
+    def batch(self, *ids):
+        """What the hook did about a batch of calls that have a wrong argument."""
+        call = {"tool_name": "Bash", "tool_input": {"cmd": "ls"}, "tool_response": "no command"}
+        calls = [call | {"tool_use_id": id} for id in ids]
+        return self._meaning(self.fire("PostToolBatch", tool_calls=calls))
+
+    def _meaning(self, answer):
         specific = answer.get("hookSpecificOutput", {})
+        assert answer.get("systemMessage") == answer.get("stopReason")
         if answer.get("continue") is False:
             assert answer["stopReason"]
             return "stop"
@@ -61,7 +70,7 @@ def claude(inline, monkeypatch):
     return Claude(send)
 
 
-def test_separate_processes_nudge_deny_and_stop_a_loop_by_its_twelfth_repeat(here):
+def test_separate_processes_nudge_deny_and_stop_a_loop(here):
     claude = Claude(lambda flags, content: here.governor("hook", stdin=content).stdout)
     done = claude.repeat(fails=True)
     assert list(dict.fromkeys(done)) == ["pass", "nudge", "deny", "stop"]
@@ -105,6 +114,48 @@ def test_each_prompt_has_its_own_count_and_ends_the_last_ones_run(claude, here):
         "s/2": ("complete", 1),
         "s/3": ("open", 1),
     }
+
+
+def test_a_loop_of_calls_that_never_run_is_nudged_and_stopped(claude):
+    done = [claude.batch(str(number)) for number in range(12)]
+    assert list(dict.fromkeys(done))[:2] == ["pass", "nudge"]
+    assert done[-1] == "stop"
+
+
+def test_a_batch_counts_only_the_calls_that_had_no_event(claude, here):
+    claude.flags = ["--max-iterations", "3", "--log", "log.jsonl"]
+    assert [claude.call(id, tool_use_id=id) for id in "ab"] == ["pass", "pass"]
+    assert claude.batch("a", "b", "c") == "pass"
+    assert claude.batch("d") == "stop"
+    assert len(here.steps()) == 3
+
+
+def test_a_tasks_notice_neither_resets_the_count_nor_lifts_a_stop(claude):
+    claude.flags = ["--max-iterations", "1"]
+    notice = {"prompt": "<task-notification>\n<task-id>1</task-id>"}
+    assert claude.call("a") == "pass"
+    assert claude.fire("UserPromptSubmit", **notice) == {}
+    assert claude.call("b") == "stop"
+    assert claude.fire("UserPromptSubmit", **notice)["continue"] is False
+
+
+def test_the_end_of_a_session_ends_its_runs_and_it_can_be_resumed(claude, here):
+    for _ in range(2):
+        assert [claude.call(), claude.call(agent_id="x")] == ["pass", "pass"]
+        assert claude.send([], event("SessionEnd")) == ""
+    runs = json.loads(here.governor("status", "--json").stdout)["runs"]
+    assert {run["id"]: run["status"] for run in runs} == dict.fromkeys(
+        ["s", "s/1", "s/1/x", "s/2", "s/2/x"], "complete"
+    )
+
+
+def test_codex_is_denied_without_the_field_that_would_let_the_call_through(claude):
+    claude.flags = ["--max-iterations", "1"]
+    assert claude.call(turn_id="1") == "pass"
+    answer = claude.fire("PreToolUse", "ls", turn_id="1")
+    assert set(answer) == {"hookSpecificOutput", "systemMessage"}
+    assert "end your turn" in answer["hookSpecificOutput"]["permissionDecisionReason"]
+    assert "governor wrap" in answer["systemMessage"]
 
 
 def test_subagents_that_make_the_same_call_are_no_loop(claude):
@@ -190,7 +241,10 @@ def test_parallel_hooks_lose_no_call(here):
 def test_the_printed_settings_hold_the_command_with_its_flags(here):
     result = here.governor("hook", "--print-settings", "--kill-file", "my stop")
     hooks = json.loads(result.stdout)["hooks"]
-    assert list(hooks) == ["PreToolUse", "PostToolUse", "PostToolUseFailure", "UserPromptSubmit"]
+    assert list(hooks) == [
+        *("PreToolUse", "PostToolUse", "PostToolUseFailure", "PostToolBatch"),
+        *("UserPromptSubmit", "SessionEnd"),
+    ]
     command = hooks["PreToolUse"][0]["hooks"][0]["command"]
     assert shlex.split(command) == [GOVERNOR, "hook", "--kill-file", "my stop"]
     assert here.governor("hook", "--print-settings", "--patience", "0").returncode == 2

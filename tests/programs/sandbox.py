@@ -17,6 +17,10 @@ CODEX_SETTINGS = """\
 model_provider = "scripted"
 sandbox_mode = "danger-full-access"
 
+# With no network, these hold up each start for seconds.
+analytics.enabled = false
+features.plugins = false
+
 [model_providers.scripted]
 name = "scripted"
 base_url = "{url}/v1"

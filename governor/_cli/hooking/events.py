@@ -1,20 +1,32 @@
-"""Claude Code's side of a command hook: the event on standard input, and the answer."""
+"""The agent's side of a command hook: the event on standard input, and the answer.
+
+The protocol is Claude Code's. Codex speaks a part of it.
+"""
 
 import json
+from collections.abc import Sequence
 from typing import IO, Any, NamedTuple
 
 from governor._values.clip import clip_text
+from governor._values.step import ToolCall
+from governor._wire.claude_hooks import call_in, is_from_person
+from governor._wire.fields import each
 
-BEFORE, AFTER, FAILED, PROMPT = EVENTS = (
+BEFORE, AFTER, FAILED, BATCH, PROMPT, END = EVENTS = (
     "PreToolUse",
     "PostToolUse",
     "PostToolUseFailure",
+    "PostToolBatch",
     "UserPromptSubmit",
+    "SessionEnd",
 )
 MAX_BYTES = 32_000_000
 _LONGEST_ID = 200
 _LONGEST_CONTEXT = 9000
 """Claude Code takes 10,000 characters at most."""
+_SECONDS_AT_END = 10
+"""Unless its settings ask for more, a hook gets too little time there for a busy machine."""
+_WRAP = "For an exit code and a budget in dollars, start the agent under `governor wrap`."
 
 Answer = dict[str, Any]
 
@@ -24,10 +36,10 @@ class Event(NamedTuple):
     session_id: str
     agent_id: str | None = None
     """Set inside a subagent."""
-    tool: str = ""
-    arguments: Any = None
-    result: Any = None
-    was_interrupted: bool = False
+    calls: Sequence[ToolCall] = ()
+    is_persons: bool = False
+    """A person wrote the prompt, or interrupted the call."""
+    is_codex: bool = False
 
 
 def read_event(source: IO[bytes]) -> Event | None:
@@ -36,21 +48,27 @@ def read_event(source: IO[bytes]) -> Event | None:
     name = _name(fields, "hook_event_name")
     if name not in EVENTS:
         return None
-    session_id = _name(fields, "session_id")
-    if name == PROMPT:
-        return Event(name, session_id)
-    tool, arguments = _name(fields, "tool_name"), fields.get("tool_input")
-    if tool == "Bash" and isinstance(arguments, dict):
-        arguments.pop("description", None)  # a caption, which the model rewords as it repeats
     return Event(
         name,
-        session_id,
+        _name(fields, "session_id"),
         _name(fields, "agent_id") if fields.get("agent_id") else None,
-        tool,
-        arguments,
-        fields.get("error" if name == FAILED else "tool_response"),
-        fields.get("is_interrupt") is True,
+        _calls(name, fields),
+        is_persons=is_from_person(fields) if name == PROMPT else fields.get("is_interrupt") is True,
+        is_codex="turn_id" in fields,
     )
+
+
+def _calls(name: str, fields: dict[str, Any]) -> list[ToolCall]:
+    if name in (PROMPT, END):
+        return []
+    if name == BATCH:
+        return list(map(call_in, each(fields, "tool_calls")))
+    _name(fields, "tool_name")
+    return [failed(call_in(fields), fields.get("error")) if name == FAILED else call_in(fields)]
+
+
+def failed(call: ToolCall, result: object) -> ToolCall:
+    return call.model_copy(update={"result": result, "error": True})
 
 
 def _read_object(source: IO[bytes]) -> dict[str, Any]:
@@ -86,8 +104,19 @@ def deny(reason: str) -> Answer:
     return {"hookSpecificOutput": {"hookEventName": BEFORE, **decision}}
 
 
-def stop(reason: str) -> Answer:
-    return {"continue": False, "stopReason": f"governor stopped this run: {reason}"}
+def stop(event: Event, reason: str) -> Answer:
+    """`systemMessage` is the only part that reaches the JSON stream of `claude -p`."""
+    said = f"governor stopped this run: {reason}"
+    if not event.is_codex:
+        return {"continue": False, "stopReason": said, "systemMessage": said}
+    # To Codex, `continue` does not end a turn, and beside a denial it lets the call through.
+    order = f"{said}. Every further tool call will be denied. Tell the user so, and end your turn."
+    limit = f"{said}. A hook can only deny Codex's calls. To end its turn, use `governor wrap`."
+    return (deny(order) if event.name == BEFORE else nudge(event, order)) | {"systemMessage": limit}
+
+
+def last_words(reason: str) -> str:
+    return f"governor stopped this run: {reason}. {_WRAP}"
 
 
 def tell_user(message: str) -> Answer:
@@ -96,6 +125,6 @@ def tell_user(message: str) -> Answer:
 
 def settings_for(command: str) -> dict[str, Any]:
     """What goes into `.claude/settings.json`. With no matcher, a hook sees every tool."""
-    return {
-        "hooks": {name: [{"hooks": [{"type": "command", "command": command}]}] for name in EVENTS}
-    }
+    hook = {"type": "command", "command": command}
+    hooks = dict.fromkeys(EVENTS, hook) | {END: hook | {"timeout": _SECONDS_AT_END}}
+    return {"hooks": {name: [{"hooks": [each]}] for name, each in hooks.items()}}

@@ -1,12 +1,13 @@
 """Answer one hook event. Each tool call is one step."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
-from governor import Governor, LoopDetector, Step, Stopped, SyncRun, ToolCall
+from governor import Governor, LoopDetector, Status, Step, Stopped, SyncRun, ToolCall
 from governor._alerts import events as alerts
 from governor._cli.hooking import events
 from governor._cli.hooking.events import Answer, Event
-from governor._cli.hooking.session import open_session, require_store
+from governor._cli.hooking.session import Session, open_session, require_store
 from governor._cli.options import flag_for
 from governor._cli.stores import shared_store
 from governor._config.schema import ALERTS, Settings, conditions_from, governor_from, listeners_from
@@ -53,35 +54,60 @@ def unenforced(settings: Settings) -> str | None:
 
 
 def answer(event: Event, settings: Settings) -> Answer:
-    with open_session(*governor_for(settings), event.session_id) as session:
-        if event.name == events.PROMPT:
-            session.start_afresh()
+    with open_session(*governor_for(settings), event) as session:
+        if event.name == events.PROMPT and event.is_persons:
+            session.end_runs()
             warning = unenforced(settings)
             return events.tell_user(warning) if warning else {}
         with session.run_of(event) as run:
-            reply = _before(run, event) if event.name == events.BEFORE else _after(run, event)
+            reply = _judge(session, run, event)
             require_store(run)
-            return reply | (events.stop(run.outcome.reason) if run.outcome else {})
+            return reply | (events.stop(event, run.outcome.reason) if run.outcome else {})
 
 
-def _before(run: SyncRun, event: Event) -> Answer:
+def end_session(event: Event, settings: Settings) -> str | None:
+    """Why the last prompt's run was stopped, if it was."""
+    with open_session(*governor_for(settings), event) as session:
+        outcome = session.end_runs()
+    return outcome.reason if outcome and outcome.status is not Status.COMPLETE else None
+
+
+def _judge(session: Session, run: SyncRun, event: Event) -> Answer:
+    match event.name:
+        case events.PROMPT:  # a task's notice, which only a stop answers
+            return {}
+        case events.BEFORE:
+            return _before(session, run, *event.calls)
+        case events.BATCH:
+            return _count_rejected(run, event, session.unseen(event.calls))
+    (call,) = event.calls
+    session.note_seen(call)
+    # An interrupted call says nothing about the agent.
+    return {} if event.is_persons else _record(run, event, call)
+
+
+def _before(session: Session, run: SyncRun, call: ToolCall) -> Answer:
     with suppress(Stopped):  # check_call then refuses, with the reason
         run.admit()
-    refusal = run.check_call(event.tool, event.arguments)
+    refusal = run.check_call(call.name, call.arguments)
     if refusal is None:
         return {}
-    if run.outcome is None:  # no later event follows a denied call
-        run.record(_step(event, refusal, failed=True))
+    session.note_seen(call)
+    if run.outcome is None:  # only a batch follows a denied call, and Codex sends none
+        run.record(Step(calls=[events.failed(call, refusal)]))
     return events.deny(refusal)
 
 
-def _after(run: SyncRun, event: Event) -> Answer:
-    if event.was_interrupted:  # by a person, so it says nothing about the agent
-        return {}
-    verdict = run.record(_step(event, event.result, failed=event.name == events.FAILED))
+def _count_rejected(run: SyncRun, event: Event, calls: Sequence[ToolCall]) -> Answer:
+    """Calls of an unknown tool, with wrong arguments, or without permission."""
+    reply: Answer = {}
+    with suppress(Stopped):
+        for call in calls:
+            run.admit()
+            reply = _record(run, event, events.failed(call, call.result)) or reply
+    return reply
+
+
+def _record(run: SyncRun, event: Event, call: ToolCall) -> Answer:
+    verdict = run.record(Step(calls=[call]))
     return events.nudge(event, run.nudge) if verdict.action == "nudge" and run.nudge else {}
-
-
-def _step(event: Event, result: object, *, failed: bool) -> Step:
-    call = ToolCall(name=event.tool, arguments=event.arguments, result=result, error=failed)
-    return Step(calls=[call])

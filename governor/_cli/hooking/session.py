@@ -6,13 +6,14 @@ starts with fresh counts and no stop, subagents that read the same file are not 
 of the session reaches them all.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from governor import Condition, Governor, Run, Step, StoreError, SyncRun
-from governor._cli.hooking.events import Event
+from governor import Condition, Governor, Outcome, Run, Step, StoreError, SyncRun, ToolCall
+from governor._cli.hooking.events import END, Event
 
 _RUNS_REMEMBERED = 100
+_CALLS_REMEMBERED = 300
 
 
 class _Prompts(Condition):
@@ -28,30 +29,46 @@ class Session:
         self._state = run.state(prompts)
         self._state.setdefault("prompt", 1)
         self._state.setdefault("open", [])
+        self._state.setdefault("seen", [])
 
     @contextmanager
     def run_of(self, event: Event) -> Iterator[SyncRun]:
-        run_id = "/".join(filter(None, [self._id, str(self._state["prompt"]), event.agent_id]))
+        run_id = "/".join(filter(None, [self._main_run_id, event.agent_id]))
         if run_id not in self._state["open"]:
             self._state["open"] = [*self._state["open"], run_id][-_RUNS_REMEMBERED:]
         with self._governor.start_sync(run_id=run_id, session_id=self._id, keep_open=True) as run:
             yield run
 
-    def start_afresh(self) -> None:
-        """End the last prompt's runs."""
-        finished = self._state["open"]
-        self._state.update(prompt=self._state["prompt"] + bool(finished), open=[])
+    def end_runs(self) -> Outcome | None:
+        """End the last prompt's runs, and say how that of the main agent ended."""
+        finished, main_run_id, outcomes = self._state["open"], self._main_run_id, {}
+        self._state.update(prompt=self._state["prompt"] + bool(finished), open=[], seen=[])
         for run_id in finished:
-            with self._governor.start_sync(run_id=run_id, session_id=self._id):
+            with self._governor.start_sync(run_id=run_id, session_id=self._id) as run:
                 pass
+            outcomes[run_id] = run.outcome
+        return outcomes.get(main_run_id)
+
+    def note_seen(self, call: ToolCall) -> None:
+        self._state["seen"] = [*self._state["seen"], call.id][-_CALLS_REMEMBERED:]
+
+    def unseen(self, batch: Sequence[ToolCall]) -> list[ToolCall]:
+        """The calls that never ran, and so had no event of their own."""
+        seen, ids = self._state["seen"], {call.id for call in batch}
+        self._state["seen"] = [id for id in seen if id not in ids]
+        return [call for call in batch[-_CALLS_REMEMBERED:] if call.id not in seen]
+
+    @property
+    def _main_run_id(self) -> str:
+        return f"{self._id}/{self._state['prompt']}"
 
 
 @contextmanager
-def open_session(governor: Governor, store: str, session_id: str) -> Iterator[Session]:
+def open_session(governor: Governor, store: str, event: Event) -> Iterator[Session]:
     """Hooks that run in parallel wait here for their turn."""
-    prompts = _Prompts()
+    prompts, id, goes_on = _Prompts(), event.session_id, event.name != END
     keeper = Governor(prompts, store=store, log=False, defaults=False)
-    with keeper.start_sync(run_id=session_id, session_id=session_id, keep_open=True) as run:
+    with keeper.start_sync(run_id=id, session_id=id, keep_open=goes_on) as run:
         require_store(run)
         yield Session(governor, run, prompts)
 
