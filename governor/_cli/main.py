@@ -15,6 +15,7 @@ from governor._config.schema import PolicyError
 _COMMANDS = {
     "demo": "Watch a scripted agent get stuck and be stopped.",
     "run": "Start a command again and again, until it is done or stopped.",
+    "serve": "Govern agents in any language, through their base URL.",
     "hook": "Guard Claude Code, as a command hook.",
     "replay": "Show where recorded runs would have been stopped.",
     "calibrate": "Choose the loop detector's patience from your own runs.",

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
-from governor._conversation.handle import Handle, caller
-from governor._conversation.history import History, same_calls
-from governor._conversation.nudges import Nudges
+from governor._conversation.handle import Handle
+from governor._conversation.history import History, hashed, same_calls
+from governor._conversation.nudges import Nudges, Placed
 from governor._conversation.people import People
 from governor._conversation.turn import Turn
 from governor._runtime.run import Run
+from governor._values.errors import is_cancellation
 from governor._values.step import Step, ToolCall
 from governor._wire.values import Reply
 
@@ -30,6 +31,8 @@ class Memory:
     people: People = field(default_factory=People)
     undelivered: str | None = None
     """A nudge that waits for the next request."""
+    has_tools: bool = False
+    """Whether any request has offered the model a tool."""
 
 
 class _Waiting(NamedTuple):
@@ -38,6 +41,10 @@ class _Waiting(NamedTuple):
     ticket: str
     reply: Reply
     caller: object
+    is_stored: bool = False
+    """The next request may leave the reply out, since the server has it."""
+    is_hashed: bool = False
+    """Another process saw the reply, and left only hashes of the arguments."""
 
 
 class Conversation:
@@ -66,20 +73,37 @@ class Conversation:
     async def begin(self, handle: Handle, history: History) -> tuple[Turn, str | None]:
         """Record the step that a request answers, admit the request, and give its nudge."""
         user, nudge = self.person_in(handle.run, history), None
-        if answered := self._take_answered(history):
-            ticket, reply, _ = answered
+        if answered := self._take_answered(history, handle.caller()):
+            ticket, reply = answered.ticket, answered.reply
+            if answered.is_hashed and history.latest.calls:
+                reply = Reply(history.latest.text, history.latest.calls)
             calls = history.answered(reply.calls)
             nudge, user = await self.record(handle, ticket, reply, calls, user=user), None
         nudge = nudge or self.take_nudge(handle.run, history)
-        return await self.admit(handle, user), nudge
+        try:
+            turn = await self.admit(handle, user)
+        except BaseException as error:
+            self.put_off(nudge if is_cancellation(error) else None)
+            raise
+        return turn, self.nudge_on_admission(handle.run) or nudge
 
-    async def end(self, turn: Turn, reply: Reply, *, expects_results: bool = True) -> None:
+    async def end(
+        self, turn: Turn, reply: Reply, *, expects_results: bool = True, is_stored: bool = False
+    ) -> None:
         """Pay for a reply, and record it now unless its calls' results are to come."""
         await turn.charge(reply)
-        new = _Waiting(turn.ticket, reply, caller())
+        new = _Waiting(turn.ticket, reply, turn.handle.caller(), is_stored)
         over = self._wait(new) if reply.calls and expects_results else new
         if over is not None:
             self.put_off(await self.record(turn.handle, over.ticket, over.reply, over.reply.calls))
+
+    async def give_up(self, handle: Handle) -> None:
+        """Record the replies whose results have not come."""
+        while self._waiting:
+            over = self._waiting.pop(0)
+            await handle.record(
+                Step(text=over.reply.text, calls=list(over.reply.calls)), over.ticket
+            )
 
     async def admit(self, handle: Handle, user: str | None) -> Turn:
         self.sees_model = True
@@ -110,26 +134,61 @@ class Conversation:
             nudge = self._last_nudge = run.nudge
         return None if nudge and nudge in history.latest.user_text else nudge
 
-    def _take_answered(self, history: History) -> _Waiting | None:
-        asker = caller()
+    def nudge_on_admission(self, run: Run) -> str | None:
+        """The message of an approval, which comes while a request waits to be admitted."""
+        if run.nudge is self._last_nudge:
+            return None
+        self._last_nudge = run.nudge
+        return run.nudge
 
+    def saved(self, run: Run) -> dict[str, Any]:
+        """What another process needs to go on, as JSON. It holds no prompt and no result."""
+        waiting = []
+        for ticket, reply, _, is_stored, is_hashed in self._waiting:
+            calls = reply.calls if is_stored or is_hashed else hashed(reply.calls)
+            saved_calls = [[call.id, call.name, call.arguments] for call in calls]
+            waiting.append([ticket, is_stored, saved_calls])
+        people = self.memory.people
+        return {
+            "waiting": waiting,
+            "nudges": self.memory.nudges.placed,
+            "undelivered": self.memory.undelivered,
+            "taken": [run.iterations, self._last_nudge],
+            "people": [people.heard, people.were_tools_used, people.typed],
+            "has_tools": self.memory.has_tools,
+        }
+
+    def resume(self, run: Run, saved: dict[str, Any], in_flight: Collection[str]) -> None:
+        """A process that died may have recorded steps after it last saved."""
+        nudges = Nudges([Placed(*each) for each in saved["nudges"]])
+        people = People(*saved["people"])
+        self.memory = Memory(nudges, people, saved["undelivered"], saved["has_tools"])
+        self._last_nudge = run.nudge if saved["taken"] == [run.iterations, run.nudge] else None
+        for ticket, is_stored, saved_calls in saved["waiting"]:
+            calls = [ToolCall(id=id, name=name, arguments=given) for id, name, given in saved_calls]
+            if ticket in in_flight:
+                reply = Reply(calls=calls)
+                self._waiting.append(_Waiting(ticket, reply, None, is_stored, not is_stored))
+
+    def _take_answered(self, history: History, asker: object) -> _Waiting | None:
         def fit(waiting: _Waiting) -> tuple[int, bool]:
-            return history.likeness(waiting.reply.calls), waiting.caller is asker
+            likeness = history.likeness(waiting.reply.calls, are_hashed=waiting.is_hashed)
+            return likeness, waiting.caller is asker
 
         with self._lock:
-            best = max(self._waiting, key=fit, default=None)
-            if best is None or not fit(best)[0]:
-                return None
-            self._waiting.remove(best)
-            return best
+            fits = list(map(fit, self._waiting))
+            best = max(fits, default=(0, False))
+            return self._waiting.pop(fits.index(best)) if best[0] else None
 
     def _wait(self, new: _Waiting) -> _Waiting | None:
         """Keep a reply for its results, and give an earlier one whose results will not come."""
+        calls = new.reply.calls
         with self._lock:
             repeated = (
                 old
                 for old in self._waiting
-                if old.caller is new.caller and same_calls(old.reply.calls, new.reply.calls)
+                if old.caller is new.caller
+                and same_calls(old.reply.calls, hashed(calls) if old.is_hashed else calls)
             )
             oldest = self._waiting[0] if len(self._waiting) >= _MOST_WAITING else None
             if over := next(repeated, oldest):

@@ -36,6 +36,10 @@ class Handle:
     async def record(self, step: Step, ticket: str) -> Verdict:
         return await awaited(self._form.record(step, ticket=ticket))
 
+    def caller(self) -> object:
+        """Whose requests follow one another."""
+        return caller()
+
     def shielded(self) -> AbstractContextManager[object]:
         """For accounts that have to be settled even while the caller is being cancelled."""
         return nullcontext() if self.is_blocking else anyio.CancelScope(shield=True)

@@ -1,10 +1,12 @@
 """The messages of one request, and the pairing of calls with their results."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
+from governor._detection.fingerprints import digest
 from governor._values.step import ToolCall
 from governor._wire.values import Message, Prompt, Reply, Result
 
@@ -62,11 +64,12 @@ class History:
     def whole(self) -> list[Message]:
         return list(map(self._read, self.messages))
 
-    def likeness(self, calls: Sequence[ToolCall]) -> int:
+    def likeness(self, calls: Sequence[ToolCall], *, are_hashed: bool = False) -> int:
         """How surely this request follows the reply that made `calls`; 0 if it does not."""
         ids = {result.id for result in self.latest.results}
         has_ids = any(call.id and call.id in ids for call in calls)
-        return 2 * has_ids + same_calls(calls, self.latest.calls)
+        shown = hashed(self.latest.calls) if are_hashed else self.latest.calls
+        return 2 * has_ids + same_calls(calls, shown)
 
     def answered(self, calls: Sequence[ToolCall]) -> list[ToolCall]:
         """`calls` with their results: by id, or by position where a server's ids say nothing."""
@@ -91,3 +94,11 @@ class History:
 
 def same_calls(these: Sequence[ToolCall], those: Sequence[ToolCall]) -> bool:
     return [(c.name, c.arguments) for c in these] == [(c.name, c.arguments) for c in those]
+
+
+def hashed(calls: Sequence[ToolCall]) -> list[ToolCall]:
+    """The calls with a hash for their arguments, as a store may keep them."""
+    return [
+        ToolCall(name=c.name, id=c.id, arguments=digest(json.dumps(c.arguments, sort_keys=True)))
+        for c in calls
+    ]

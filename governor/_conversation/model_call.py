@@ -9,6 +9,7 @@ from governor._conversation.estimates import estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
 from governor._conversation.turn import Turn, pay
+from governor._values.step import Step
 from governor._wire.api import Api, Body
 from governor._wire.values import Reply
 
@@ -25,6 +26,8 @@ class Call:
         self._handle, self._api, self._body, self._is_streamed = handle, api, body, is_streamed
         self._asked = api.asked(url, body)
         self._is_over = False
+        self.reply: Reply | None = None
+        """Once the call has ended well."""
         self.stream = api.stream(body)
 
     async def begin(self) -> dict[str, Any]:
@@ -58,6 +61,7 @@ class Call:
             error = error or reply.error
         if not is_whole and (is_billed or self.stream.characters or not error):
             reply, is_billed = self._estimate(reply), True
+        self.reply = None if error else reply
         with self._handle.shielded():
             await (self._fail(error, *[reply] * is_billed) if error else self._pay(reply))
 
@@ -74,22 +78,39 @@ class Call:
 class ModelCall(Call):
     """A request that is a step of the run."""
 
+    def __init__(
+        self, *request: Any, is_streamed: bool, history: History | None = None, nudges: bool = True
+    ) -> None:
+        super().__init__(*request, is_streamed=is_streamed)
+        self._conversation, self._nudges = conversation_of(self._handle.run), nudges
+        self._history = history or History(self._api.messages(self._body), self._api.message)
+
     async def begin(self) -> dict[str, Any]:
-        self._conversation = conversation_of(self._handle.run)
-        self._history = History(self._api.messages(self._body), self._api.message)
-        self._turn, nudge = await self._conversation.begin(self._handle, self._history)
+        self._turn, nudge = await self._admit()
         try:
-            changes = self._nudged(nudge) | await super().begin()
+            changes = (self._nudged(nudge) if self._nudges else {}) | await super().begin()
         except BaseException as error:
             await self.failed(error)
             raise
         self._turn.estimate = partial(estimated, asked=self._asked, request=self._body)
         return changes
 
+    async def unsent(self, error: BaseException | str) -> None:
+        """The request reached no model, and so cost nothing."""
+        self._is_over = True
+        await self._turn.fail(error, is_billed=False)
+
+    async def _admit(self) -> tuple[Turn, str | None]:
+        return await self._conversation.begin(self._handle, self._history)
+
     async def _pay(self, reply: Reply) -> None:
         # Forcing one tool, with no results to show, is how callers ask for structured output.
         is_data = self._api.forces_tool(self._body) and not self._history.latest.results
-        await self._conversation.end(self._turn, reply, expects_results=not is_data)
+        has_history = bool(self._history.latest.text or self._history.latest.calls)
+        is_stored = self._api.may_be_stored(self._body) and not has_history
+        await self._conversation.end(
+            self._turn, reply, expects_results=not is_data, is_stored=is_stored
+        )
 
     async def _fail(self, error: BaseException | str, *shown: Reply) -> None:
         await self._turn.fail(error, *shown)
@@ -106,6 +127,20 @@ class ModelCall(Call):
         if field and (messages != history.messages or isinstance(self._body.get(field), Iterator)):
             return {field: messages}
         return {}
+
+
+class SideCall(ModelCall):
+    """A request that costs money and is no part of the work, such as for a title or a summary.
+
+    It keeps earlier nudges in place and gets no new one. Its handle should judge nothing.
+    """
+
+    async def _admit(self) -> tuple[Turn, str | None]:
+        return await self._conversation.admit(self._handle, None), None
+
+    async def _pay(self, reply: Reply) -> None:
+        await self._turn.charge(reply)
+        await self._handle.record(Step(), self._turn.ticket)
 
 
 class InnerCall(Call):

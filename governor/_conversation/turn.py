@@ -34,19 +34,20 @@ class Turn:
         self.is_open = False
         await pay(self.handle, _each_once(self.seen, replies), self.ticket, final=True)
 
-    async def fail(self, error: BaseException | str, *shown: Reply) -> None:
+    async def fail(self, error: BaseException | str, *shown: Reply, is_billed: bool = True) -> None:
         """Record a failed step, at the usage that was shown, else at an estimate."""
         if not self.is_open:
             return
         self.is_open = False
         bills = _each_once(self.seen, shown)
-        if not bills and not is_free(error):
+        if not bills and is_billed and not is_free(error):
             bills = [self.estimate(Reply())]
         # As the failed step's own usage, an estimate does not stop the run for want of a price.
         guess = bills.pop().usage if bills and _is_guessed(bills[-1]) else None
         with self.handle.shielded():
             await pay(self.handle, bills, self.ticket)
-            await self.handle.record(Step(error=error, usage=guess), self.ticket)
+            step = Step(error=error, usage=guess, cost=None if is_billed else 0.0)
+            await self.handle.record(step, self.ticket)
 
 
 def claimed_turn() -> Turn | None:

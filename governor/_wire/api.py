@@ -5,6 +5,7 @@ from typing import Any
 
 from governor._pricing.providers import provider_at
 from governor._values.step import Usage
+from governor._wire.errors import Errors
 from governor._wire.fields import failure, get, string
 from governor._wire.usage import named, reported_cost, tokens, with_fees, with_options
 from governor._wire.values import Message, Prompt, Reply
@@ -22,11 +23,11 @@ class Stream:
 
     def add(self, event: object) -> bool:
         """Take an event, and say whether the caller would have seen it without us."""
-        raise NotImplementedError
+        return True
 
     def response(self) -> object:
         """The response so far."""
-        raise NotImplementedError
+        return None
 
 
 class Api:
@@ -34,6 +35,7 @@ class Api:
 
     history_field: str | None = None
     """The request's field that holds the conversation, if nudges can go there."""
+    errors = Errors()
 
     def asked(self, url: str, body: Body) -> Usage:
         """The model, the provider and the options of a request, for a reply that names none."""
@@ -43,6 +45,10 @@ class Api:
 
     def is_streamed(self, url: str, body: Body) -> bool:
         return bool(body.get("stream"))
+
+    def streams_events(self, url: str) -> bool:
+        """Whether a streamed reply would come as server-sent events."""
+        return True
 
     def messages(self, body: Body) -> list[Any]:
         return list(body.get(self.history_field or "") or ())
@@ -59,6 +65,14 @@ class Api:
 
     def is_stored(self, body: Body) -> bool:
         """Whether the server holds the earlier messages."""
+        return bool(self.previous_id(body))
+
+    def previous_id(self, body: Body) -> str:
+        """The id of the stored reply that a request follows."""
+        return ""
+
+    def may_be_stored(self, body: Body) -> bool:
+        """Whether the next request could give the reply's id in place of the reply."""
         return False
 
     def forces_tool(self, body: Body) -> bool:

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_snake
 
 from governor._values.step import Usage
 from governor._wire.api import Api, Body, Stream
+from governor._wire.errors import GeminiErrors
 from governor._wire.fields import as_dict, count, each, get, prompt, string, tool_call, tool_result
 from governor._wire.usage import named, with_options
 from governor._wire.values import Message, Reply, Result
@@ -20,6 +21,7 @@ _HEAD = ("modelVersion", "usageMetadata", "error")
 
 class Gemini(Api):
     history_field = "contents"
+    errors = GeminiErrors()
 
     def asked(self, url: str, body: Body) -> Usage:
         model = _MODEL_IN_PATH.search(url)
@@ -28,6 +30,9 @@ class Gemini(Api):
 
     def is_streamed(self, url: str, body: Body) -> bool:
         return url.partition("?")[0].endswith(":streamGenerateContent")
+
+    def streams_events(self, url: str) -> bool:
+        return "alt=sse" in url.partition("?")[2]
 
     def messages(self, body: Body) -> list[Any]:
         return _listed(body.get("contents"))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from governor._wire.api import Api, Body, Stream
+from governor._wire.errors import MessagesErrors
 from governor._wire.fields import (
     as_dict,
     count,
@@ -20,6 +21,7 @@ from governor._wire.values import Message, Reply
 
 class Messages(Api):
     history_field = "messages"
+    errors = MessagesErrors()
 
     def message(self, message: object) -> Message:
         role, content = get(message, "role"), get(message, "content")
@@ -54,8 +56,11 @@ class Messages(Api):
             "content": [*blocks, {"type": "text", "text": text}],
         }
 
-    def is_stored(self, body: Body) -> bool:
-        return bool(get(body, "thread", "previous_message_id"))
+    def previous_id(self, body: Body) -> str:
+        return string(body, "thread", "previous_message_id")
+
+    def may_be_stored(self, body: Body) -> bool:
+        return bool(body.get("thread"))
 
     def stream(self, body: Body) -> Stream:
         return _Events()
@@ -96,7 +101,7 @@ def _before_system(messages: Sequence[Any]) -> int:
 
 class _Events(Stream):
     def __init__(self) -> None:
-        self._model = ""
+        self._id = self._model = ""
         self._error: object = None
         self._usage: dict[str, object] = {}
         self._blocks: dict[int, tuple[object, list[str]]] = {}
@@ -104,7 +109,7 @@ class _Events(Stream):
     def add(self, event: object) -> bool:
         kind, index = get(event, "type"), count(event, "index")
         if kind == "message_start":
-            self._model = string(event, "message", "model")
+            self._id, self._model = (string(event, "message", name) for name in ("id", "model"))
             self._count(get(event, "message", "usage"))
         elif kind == "content_block_start":
             self._blocks[index] = get(event, "content_block"), []
@@ -127,6 +132,7 @@ class _Events(Stream):
     def response(self) -> object:
         content = [_whole(start, "".join(pieces)) for start, pieces in self._blocks.values()]
         return {
+            "id": self._id,
             "model": self._model,
             "usage": self._usage,
             "content": content,

@@ -5,6 +5,7 @@ from typing import Any
 
 from governor._wire.api import Api, Body, Stream
 from governor._wire.chat import alternates, with_text
+from governor._wire.errors import ResponsesErrors
 from governor._wire.fields import (
     as_dict,
     count,
@@ -20,13 +21,14 @@ from governor._wire.values import Message, Prompt, Reply
 
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
 _FREE_ACTIONS = ("open_page", "find", "find_in_page")
-_FIELDS = ("model", "service_tier", "usage", "tool_usage", "output", "error")
+_FIELDS = ("id", "model", "service_tier", "usage", "tool_usage", "output", "error")
 _MOST_SEARCHES = 10_000
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class Responses(Api):
     history_field: str | None = "input"
+    errors = ResponsesErrors()
 
     def messages(self, body: Body) -> list[Any]:
         if text := string(body, "input"):
@@ -66,6 +68,12 @@ class Responses(Api):
 
     def is_stored(self, body: Body) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
+
+    def previous_id(self, body: Body) -> str:
+        return string(body, "previous_response_id")
+
+    def may_be_stored(self, body: Body) -> bool:
+        return body.get("store") is not False
 
     def stream(self, body: Body) -> Stream:
         return _Events()

@@ -1,0 +1,93 @@
+"""`governor serve`: a gateway for every agent of a team."""
+
+import asyncio
+import os
+import signal
+from collections.abc import Mapping
+from typing import Any
+
+import click
+
+from governor._cli.options import Value, policy_options
+from governor._cli.output import money, say
+from governor._cli.serving import KEYS, needs_extra, nudges_option, rules_from, upstream_option
+from governor._cli.stores import named_store, shared_store
+from governor._config import values
+from governor._config.schema import Settings
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Usual: 127.0.0.1.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=8787, metavar="N", help="Usual: 8787."
+)
+@upstream_option
+@nudges_option
+@click.option(
+    "--timeout",
+    type=Value(values.duration),
+    default="10m",
+    metavar="TIME",
+    help="Give up on a silent upstream or client (usual: 10m).",
+)
+@policy_options(KEYS)
+def command(
+    host: str,
+    port: int,
+    upstreams: tuple[tuple[str, str], ...],
+    nudges: bool,
+    timeout: float,
+    settings: Settings,
+) -> None:
+    """Govern agents in any language through their base URL. A step is one model call.
+
+    The upstreams openai, anthropic, gemini and openrouter are built in. State is kept in
+    GOVERNOR_STORE, else in ~/.local/state/governor. Any host but loopback needs GOVERNOR_TOKEN.
+
+    \b
+    Example:
+      governor serve --budget 5
+      export OPENAI_BASE_URL=http://127.0.0.1:8787/openai/v1
+      export ANTHROPIC_BASE_URL=http://127.0.0.1:8787/anthropic
+    """
+    with needs_extra():
+        from governor._gateway.safety import TOKEN_VARIABLE, is_loopback
+        from governor._gateway.server import Gateway, listening
+        from governor._gateway.sessions import Sessions
+        from governor._gateway.upstreams import Upstreams
+
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
+    if not (token or is_loopback(host)):
+        raise click.UsageError(
+            f"other machines could reach --host {host}; set {TOKEN_VARIABLE} to a secret, which "
+            "callers then send in the header x-governor-token"
+        )
+    store = named_store(settings.get("store")) or shared_store(None)
+    rules = rules_from({**settings, "store": store}, nudges=nudges, on_event=_narrate)
+    gateway = Gateway(Sessions(rules), Upstreams(upstreams), token, timeout)
+
+    async def serve() -> None:
+        signals: asyncio.Queue[None] = asyncio.Queue()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+
+        async def cut_at_second_signal() -> None:
+            await signals.get()
+            await gateway.cut_all()
+
+        async with listening(gateway.application(), host, port) as bound:
+            address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
+            say(f"listening on {address}; agents use {address}/openai/v1, /anthropic or /gemini")
+            await signals.get()
+            say("stopping once the streams in flight have finished; signal again to cut them")
+            cutting = asyncio.create_task(cut_at_second_signal())
+        cutting.cancel()
+
+    asyncio.run(serve())
+
+
+def _narrate(event: Mapping[str, Any]) -> None:
+    if event["event"] == "run_ended" and event["status"] != "complete":
+        say(f"run {event['run_id']} {event['status']}: {event['reason']} ({money(event['spent'])})")
+    elif event["event"] in ("store_failed", "paused"):
+        say(f"run {event['run_id']} {event['event'].replace('_', ' ')}: {event['reason']}")

@@ -1,0 +1,89 @@
+"""One run while this process has it open: its conversation, and its sub-agents."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from governor._conditions.contract import Limit
+from governor._conversation.conversation import conversation_of
+from governor._conversation.handle import Handle
+from governor._conversation.history import History
+from governor._runtime.served import Served
+from governor._values.errors import Stopped
+from governor._values.step import Step
+from governor._values.stop import Kind
+from governor._values.verdict import Verdict
+
+
+class Gateway(Limit):
+    """Only a place in a run's saved state. Its name is part of the stored format."""
+
+
+_SAVED = Gateway()
+
+
+class Session:
+    def __init__(self, served: Served, labels: Mapping[str, str], parent: Session | None) -> None:
+        self.served, self.labels, self.parent = served, labels, parent
+        self.id = served.run.id
+        self.conversation = conversation_of(served.run)
+        self.children: dict[str, Session] = {}
+        self.requests = 0
+        """Those in progress, its sub-agents' included."""
+        self.idle_since = time.monotonic()
+
+    async def open(self) -> None:
+        await self.served.open()
+        if saved := self._saved.get("conversation"):
+            self.conversation.resume(self.served.run, saved, self.served.in_flight)
+
+    @property
+    def _saved(self) -> dict[str, Any]:
+        return self.served.run.state(_SAVED)
+
+    def hear(self, history: History) -> None:
+        """A person's new message lifts a loop halt."""
+        is_new = self.conversation.memory.people.newly_typed(history.latest)
+        if is_new and self.can_be_lifted:
+            self.served.lift()
+
+    @property
+    def can_be_lifted(self) -> bool:
+        stop = self.served.stop
+        is_own_loop = stop is not None and stop.kind is Kind.HALT and stop.origin is None
+        return is_own_loop and self.parent is None
+
+    async def park(self) -> None:
+        while self.children:
+            await self.children.popitem()[1].park()
+        self._saved["conversation"] = self.conversation.saved(self.served.run)
+        await self.served.park()
+
+    async def close(self) -> None:
+        """End the run. Its id resumes it, with the nudges in their places."""
+        while self.children:
+            await self.children.popitem()[1].close()
+        await self.conversation.give_up(ServedHandle(self.served, is_judged=False))
+        self._saved["conversation"] = self.conversation.saved(self.served.run)
+        await self.served.close()
+
+
+class ServedHandle(Handle):
+    def __init__(self, served: Served, *, is_judged: bool) -> None:
+        super().__init__(served.run, is_blocking=False)
+        self._served, self._is_judged = served, is_judged
+
+    async def admit(self, user: str | None = None) -> str:
+        ticket = await self._served.try_admit(user)
+        if not isinstance(ticket, str):
+            raise Stopped(ticket.outcome(run_id=self.run.id))
+        return ticket
+
+    async def record(self, step: Step, ticket: str) -> Verdict:
+        return await self._served.record(step, ticket, is_judged=self._is_judged)
+
+    def caller(self) -> object:
+        """Each request has a task of its own, which says nothing of who sent it."""
+        return None
