@@ -15,6 +15,7 @@ from governor._config.schema import PolicyError
 _COMMANDS = {
     "demo": "Watch a scripted agent get stuck and be stopped.",
     "run": "Start a command again and again, until it is done or stopped.",
+    "wrap": "Govern every model call of one command, such as claude or codex.",
     "serve": "Govern agents in any language, through their base URL.",
     "hook": "Guard Claude Code, as a command hook.",
     "replay": "Show where recorded runs would have been stopped.",

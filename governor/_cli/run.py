@@ -11,6 +11,7 @@ import click
 from governor import LoopDetector
 from governor._cli.options import Value, flag_for, json_option, policy_options, run_id_type
 from governor._cli.output import print_json, printable, say
+from governor._cli.serving import require_serve
 from governor._cli.shell.checks import Check
 from governor._cli.shell.iteration import Iteration
 from governor._cli.shell.launcher import STDERR, STDOUT
@@ -31,7 +32,7 @@ from governor._config.values import text
 _TEXT = Value(text)
 
 
-class _Command(click.Command):
+class CommandRunner(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """A limit written after the command would go to the command, and guard nothing."""
         given = list(args)
@@ -47,12 +48,13 @@ class _Command(click.Command):
         return rest
 
 
-@click.command(cls=_Command, context_settings={"allow_interspersed_args": False})
+@click.command(cls=CommandRunner, context_settings={"allow_interspersed_args": False})
 @click.option("--until", type=_TEXT, metavar="CMD", help="A shell command that exits 0 when done.")
 @click.option("--marker", type=_TEXT, metavar="TEXT", help="What the agent prints to claim done.")
 @click.option("--score", type=_TEXT, metavar="CMD", help="A shell command that prints a score.")
 @click.option("--model", type=_TEXT, metavar="NAME", help="Price the agent's tokens as this model.")
 @click.option("--run-id", type=run_id_type, metavar="ID", help="Name the run, to resume or kill.")
+@click.option("--gateway", is_flag=True, help="Govern each model call too, as governor wrap does.")
 @policy_options([*LIMITS, *GOVERNING, *ALERTS])
 @json_option
 @click.argument("agent", metavar="-- COMMAND...", nargs=-1, required=True)
@@ -63,6 +65,7 @@ def command(
     score: str | None,
     model: str | None,
     run_id: str | None,
+    gateway: bool,
     settings: Settings,
     as_json: bool,
 ) -> None:
@@ -106,6 +109,13 @@ def command(
         detectors=[each for each in governor.conditions if isinstance(each, LoopDetector)],
         is_dry_run=settings.get("dry_run", False),
     )
+    if gateway:
+        require_serve("governor run --gateway")
+        from governor._cli.shell.gateways import Gateways
+
+        iteration.gateways = Gateways(agent, settings)
+    elif "budget" in settings and os.path.basename(agent[0]) in ("claude", "codex"):
+        say("the budget is checked between starts; add --gateway to check it at every model call")
     outcome = anyio.run(drive, governor, iteration, shlex.join(agent), run_id)
     sum_up(outcome)
     if as_json:
@@ -114,15 +124,19 @@ def command(
     sys.exit(outcome.status.exit_code)
 
 
-def _check_usage(program: str, marker: str | None, score: str | None, settings: Settings) -> None:
+def check_program(program: str) -> None:
     if os.name != "posix":
-        raise click.UsageError("governor run needs process groups; on Windows, use WSL")
+        raise click.UsageError("this command needs process groups; on Windows, use WSL")
     if shutil.which(program) is None:
         problem = "is not an executable file" if os.path.exists(program) else "was not found"
         hint = ". COMMAND gets no shell; for one, use sh -c '...'" if " " in program else ""
         if os.sep not in program and shutil.which(f"./{program}"):
             problem, hint = "is not on PATH", f"; write ./{printable(program)}"
         raise click.UsageError(f"the command {printable(shlex.quote(program))} {problem}{hint}")
+
+
+def _check_usage(program: str, marker: str | None, score: str | None, settings: Settings) -> None:
+    check_program(program)
     if marker is not None and "\n" in marker:
         raise click.UsageError("--marker must fit on one line")
     if "stall" in settings and score is None:

@@ -10,10 +10,17 @@ import click
 
 from governor._cli.options import Value, policy_options
 from governor._cli.output import money, say
-from governor._cli.serving import KEYS, needs_extra, nudges_option, rules_from, upstream_option
+from governor._cli.serving import KEYS, nudges_option, require_serve, rules_from
 from governor._cli.stores import named_store, shared_store
 from governor._config import values
 from governor._config.schema import Settings
+
+
+def upstream(value: object) -> tuple[str, str]:
+    require_serve("governor serve")
+    from governor._gateway.upstreams import named_upstream
+
+    return named_upstream(value)
 
 
 @click.command()
@@ -21,7 +28,14 @@ from governor._config.schema import Settings
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8787, metavar="N", help="Usual: 8787."
 )
-@upstream_option
+@click.option(
+    "--upstream",
+    "upstreams",
+    type=Value(upstream),
+    multiple=True,
+    metavar="NAME=URL",
+    help="Send /NAME/PATH to URL/PATH. Repeatable.",
+)
 @nudges_option
 @click.option(
     "--timeout",
@@ -50,11 +64,11 @@ def command(
       export OPENAI_BASE_URL=http://127.0.0.1:8787/openai/v1
       export ANTHROPIC_BASE_URL=http://127.0.0.1:8787/anthropic
     """
-    with needs_extra():
-        from governor._gateway.safety import TOKEN_VARIABLE, is_loopback
-        from governor._gateway.server import Gateway, listening
-        from governor._gateway.sessions import Sessions
-        from governor._gateway.upstreams import Upstreams
+    require_serve("governor serve")
+    from governor._gateway.safety import TOKEN_VARIABLE, is_loopback
+    from governor._gateway.server import Gateway, listening
+    from governor._gateway.sessions import Sessions
+    from governor._gateway.upstreams import Upstreams
 
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
     if not (token or is_loopback(host)):

@@ -1,70 +1,65 @@
 """What `serve`, `wrap` and `run --gateway` share: from settings to a gateway's rules."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from governor import Condition, LoopDetector
-from governor._cli.options import Command, Value, flag_for
-from governor._config.schema import GOVERNING, LIMITS, Settings, conditions_from, governor_from
+from governor import Governor, LoopDetector
+from governor._cli.options import Command, flag_for
+from governor._config.schema import (
+    ALERTS,
+    GOVERNING,
+    LIMITS,
+    Settings,
+    conditions_from,
+    governor_from,
+)
+from governor._values.extras import require_extra
 
 if TYPE_CHECKING:
     from governor._gateway.sessions import Rules
 
-KEYS = [key for key in (*LIMITS, *GOVERNING) if key not in ("stall", "backoff")]
+KEYS = [key for key in (*LIMITS, *GOVERNING, *ALERTS) if key not in ("stall", "backoff")]
 """A gateway sees no score, and its clients choose their own pauses."""
-_JUDGING = ("patience", "exempt_tools", "ignore_arguments", "max_failures", "step_deadline")
-
-
-@contextmanager
-def needs_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ImportError(
-            f"the gateway needs {error.name}; install loop-governor with its serve extra, as in "
-            'pip install "/path/to/clone[serve]"'
-        ) from None
-
-
-def upstream(value: object) -> tuple[str, str]:
-    with needs_extra():
-        from governor._gateway.upstreams import named_upstream
-    return named_upstream(value)
-
-
-upstream_option: Callable[[Command], Command] = click.option(
-    "--upstream",
-    "upstreams",
-    type=Value(upstream),
-    multiple=True,
-    metavar="NAME=URL",
-    help="Send /NAME/PATH to URL/PATH. Repeatable.",
+_DETECTING = ("patience", "exempt_tools", "ignore_arguments")
+_FOR_EACH_AGENT = (*_DETECTING, "max_failures", "step_deadline")
+NOTHING_GOVERNED = (
+    "warning: no model call came through the gateway, so nothing was governed. The command has to "
+    "take its base URL from OPENAI_BASE_URL, ANTHROPIC_BASE_URL or GOOGLE_GEMINI_BASE_URL"
 )
+
 nudges_option: Callable[[Command], Command] = click.option(
     "--nudges/--no-nudges", default=True, help="Whether to add nudges to conversations."
 )
 
 
-def rules_from(settings: Settings, *, nudges: bool, **arguments: Any) -> "Rules":
-    """`arguments` go to both governors. The only default is the detector, as with the hook."""
-    with needs_extra():
-        from governor._gateway.sessions import Rules
+def require_serve(feature: str) -> None:
+    require_extra("serve", feature, "aiohttp", "orjson")
 
-    given = {key: value for key, value in settings.items() if key not in ("defaults", "stall")}
-    wants_detector = settings.get("defaults", True)
-    arguments = {"log": False, "defaults": False, **arguments}
 
-    def conditions(chosen: Settings) -> list[Condition]:
-        found = conditions_from(chosen, flag_for)
-        lacks_detector = not any(isinstance(each, LoopDetector) for each in found)
-        return [*found, *[LoopDetector()] * (wants_detector and lacks_detector)]
+def rules_from(settings: Settings, *, nudges: bool = True, **arguments: Any) -> "Rules":
+    """`arguments` go to `Governor`."""
+    from governor._gateway.sessions import Rules
 
-    judging = {key: given[key] for key in _JUDGING if key in given}
     return Rules(
-        session=governor_from(given, conditions(given), **arguments),
-        sub_agent=governor_from(given, conditions(judging), **arguments),
+        session=_governor(settings, settings.keys() - {"stall"}, arguments),
+        sub_agent=_governor(settings, _FOR_EACH_AGENT, arguments),
         nudges=nudges,
     )
+
+
+def rules_under(settings: Settings) -> "Rules":
+    """For runs whose parent has the limits, and which have only to find loops."""
+    from governor._gateway.sessions import Rules
+
+    governor = _governor(settings, _DETECTING, {})
+    return Rules(governor, governor)
+
+
+def _governor(settings: Settings, keys: Collection[str], arguments: dict[str, Any]) -> Governor:
+    """With the conditions of these keys. The only default is the detector, as with the hook."""
+    conditions = conditions_from({key: settings[key] for key in keys if key in settings}, flag_for)
+    if settings.get("defaults", True) and not any(isinstance(c, LoopDetector) for c in conditions):
+        conditions.append(LoopDetector())
+    return governor_from({**settings, "defaults": False}, conditions, log=False, **arguments)

@@ -264,7 +264,7 @@ class Exchange(Relay):
 
     async def check(self, now: float) -> None:
         await super().check(now)
-        served = self._session and self._session.served
+        served = self._session.served if self._session else None
         if served and self._call and self._scope and not self._cut_by:
             seconds = served.step_timeout
             if stop := served.interruption():

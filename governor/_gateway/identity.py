@@ -1,4 +1,4 @@
-"""Whose request this is: its run, its sub-agent and its labels, as callers and clients name them."""
+"""Whose request this is: its run, its sub-agent and its labels, as clients name them."""
 
 import re
 from collections.abc import Mapping
@@ -57,7 +57,7 @@ def checked_id(name: str | None) -> str | None:
 
 def labels_in(header: str) -> dict[str, str]:
     """A comma in a value is written %2C."""
-    labels = {}
+    labels: dict[str, str] = {}
     for pair in filter(str.strip, header.split(",")):
         name, _, value = (unquote(part.strip()) for part in pair.partition("="))
         if not (name and value and (name + value).isprintable()) or len(pair) > _LONGEST_ID:

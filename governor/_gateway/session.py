@@ -13,7 +13,7 @@ from governor._conversation.history import History
 from governor._runtime.served import Served
 from governor._values.errors import Stopped
 from governor._values.step import Step
-from governor._values.stop import Kind
+from governor._values.stop import Kind, Stop
 from governor._values.verdict import Verdict
 
 
@@ -61,13 +61,13 @@ class Session:
         self._saved["conversation"] = self.conversation.saved(self.served.run)
         await self.served.park()
 
-    async def close(self) -> None:
+    async def close(self, stop: Stop | None = None) -> None:
         """End the run. Its id resumes it, with the nudges in their places."""
         while self.children:
             await self.children.popitem()[1].close()
         await self.conversation.give_up(ServedHandle(self.served, is_judged=False))
         self._saved["conversation"] = self.conversation.saved(self.served.run)
-        await self.served.close()
+        await self.served.close(stop)
 
 
 class ServedHandle(Handle):

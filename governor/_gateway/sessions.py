@@ -1,7 +1,7 @@
 """Which runs this process has open, and for how long.
 
-A run in a shared store is open only while it has a request in progress, so that its next request may
-go to any replica. One in a memory store stays open, which is much quicker.
+A run in a shared store is open only while it has a request in progress, so that the next may go to
+any replica. One in a memory store stays open, which is much quicker.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from governor._gateway.session import Session
 from governor._runtime.governor import Governor
 from governor._runtime.run import Run
 from governor._runtime.served import Served
+from governor._values.stop import Stop
 
 IDLE_SECONDS = 3600.0
 MOST_IDLE = 2000
@@ -111,15 +112,15 @@ class Sessions:
         for session in [each for each in self._idle.values() if each.idle_since <= before]:
             await self._close(session)
 
-    async def end(self, session: Session) -> None:
+    async def end(self, session: Session, stop: Stop | None) -> None:
         """`give_back` for whoever knows that the run's work is over."""
         session.requests -= 1
-        await self._close(session)
+        await self._close(session, stop)
 
-    async def _close(self, session: Session) -> None:
+    async def _close(self, session: Session, stop: Stop | None = None) -> None:
         async with self._lock(session.id):
             if not session.requests and self._is_open(session):
-                await self._forget(session).close()
+                await self._forget(session).close(stop)
 
     def _is_open(self, session: Session) -> bool:
         return (session.parent.children if session.parent else self._open).get(

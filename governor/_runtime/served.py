@@ -24,7 +24,8 @@ class Served:
         parent: Run | None,
     ) -> None:
         options = Options("", run_id, session_id, labels, keep_open=True)
-        self._controller = Controller(governor._policy, options, parent and parent._controller, Run)
+        above = parent._controller if parent else None
+        self._controller = Controller(governor._policy, options, above, Run)
         self.run = self._controller.run
 
     async def open(self) -> None:
@@ -46,7 +47,7 @@ class Served:
     @property
     def stop(self) -> Stop | None:
         outcome = self.run.outcome
-        return outcome and stop_behind(outcome)
+        return stop_behind(outcome) if outcome else None
 
     @property
     def is_paused(self) -> bool:
@@ -75,6 +76,8 @@ class Served:
         """Leave the run, with its steps in flight and any stop, to whoever opens it next."""
         await self._controller.close(ASYNC, None)
 
-    async def close(self) -> None:
+    async def close(self, stop: Stop | None) -> None:
+        if stop:
+            self._controller.end_before_starting(stop)
         self._controller.options = self._controller.options._replace(keep_open=False)
         await self._controller.close(ASYNC, None)

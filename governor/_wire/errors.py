@@ -1,4 +1,4 @@
-"""Errors and signs of life in each API's own shape, for a server that answers in a model's place."""
+"""Errors and signs of life in each API's own shape, for answering in a model's place."""
 
 import json
 from typing import Any

@@ -5,12 +5,14 @@ from typing import Any
 
 from governor._wire.api import Api, Body, Stream
 from governor._wire.chat import alternates, with_text
+from governor._wire.codex import as_shell_output
 from governor._wire.errors import ResponsesErrors
 from governor._wire.fields import (
     as_dict,
     count,
     each,
     get,
+    output_of,
     prompt,
     string,
     text_of,
@@ -38,7 +40,9 @@ class Responses(Api):
     def message(self, message: object) -> Message:
         kind, role, id = string(message, "type"), get(message, "role"), string(message, "call_id")
         if kind.endswith("_output"):
-            return Prompt(results=[tool_result(id, get(message, "output"))])
+            output = output_of(get(message, "output"))
+            output = as_shell_output(output) if isinstance(output, str) else output
+            return Prompt(results=[tool_result(id, output)])
         if kind.endswith("_call"):
             name = string(message, "name") or kind.removesuffix("_call")
             is_hosted = string(message, "environment", "type").startswith("container")

@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 from governor import LoopDetector, PermanentError, Run, Step
 from governor._cli.output import explain
@@ -12,6 +14,10 @@ from governor._cli.shell.launcher import Launcher, launcher
 from governor._cli.shell.prompt import Prompt
 from governor._cli.shell.working_tree import WorkingTree
 from governor._transcripts.agent_stream import AgentStream
+
+if TYPE_CHECKING:
+    from governor._cli.shell.gateways import Gateways
+    from governor._gateway.private import Private
 
 
 @dataclass(kw_only=True)
@@ -25,6 +31,7 @@ class Iteration:
     tree: WorkingTree
     detectors: Sequence[LoopDetector]
     is_dry_run: bool
+    gateways: "Gateways | None" = None
     prompt: Prompt = field(default_factory=Prompt)
     stream: AgentStream = field(default_factory=AgentStream)
 
@@ -37,26 +44,35 @@ class Iteration:
         nudge = run.nudge and run.nudge.replace("\0", "").encode(errors="replace").decode()
         await self.tree.remember()
         async with launcher(_variables(run, run.iterations + 1, nudge)) as commands:
-            step, has_marker = await self._attempt(commands, nudge)
+            attempt = partial(self._attempt, commands, nudge)
+            step, has_marker = await (
+                self.gateways.around(run, attempt) if self.gateways else attempt()
+            )
             await self._charge(run, step)
             if await self.tree.is_new():
                 for detector in self.detectors:
                     detector.reset(run)
             score = None if self.score is None else await measure(commands, self.score)
             ending = await self._ending(commands, has_marker)
+        if self.gateways and not ending["done"]:
+            self.gateways.pass_on_stop(run)
         return step.model_copy(update={"cost": None, "usage": None, "score": score, **ending})
 
-    async def _attempt(self, commands: Launcher, nudge: str | None) -> Attempt:
+    async def _attempt(
+        self, commands: Launcher, nudge: str | None, private: "Private | None" = None
+    ) -> Attempt:
         self.stream.finish()  # drops what an iteration that was cut short left there
         output = AgentOutput(self.stream, self.marker)
         try:
             status = await commands.run(
-                self.command,
+                private.command if private else self.command,
                 stdout_to=self.stdout_to,
                 keep_stdout=output.stdout.add,
                 keep_stderr=output.stderr.add,
                 prompt=self.prompt,
                 nudge=nudge,
+                variables=private.variables if private else None,
+                must_end=lambda: private is not None and private.is_ignored,
             )
         except OSError as error:
             if error.filename is None:  # the machine's trouble, which may pass

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 
 from governor import PermanentError
-from governor._cli.shell.process_group import process_group, wait_until
+from governor._cli.shell.process_group import end_group, process_group, wait_until
 from governor._cli.shell.prompt import MAX_BYTES, Prompt
 from governor._cli.shell.relay import Relay
 
@@ -17,14 +17,16 @@ Keep = Callable[[bytes], None]
 _WITHHELD = ("GOVERNOR_ADMIN_TOKEN", "GOVERNOR_WEBHOOK_SECRET")
 
 
+def environment_with(variables: Mapping[str, str]) -> dict[str, str]:
+    return {name: text for name, text in (os.environ | variables).items() if name not in _WITHHELD}
+
+
 class Launcher:
     """What a command leaves in the background, such as a server, lives until the check has run."""
 
     def __init__(self, cleanup: AsyncExitStack, variables: Mapping[str, str]) -> None:
         self._cleanup = cleanup
-        self._environment = {**os.environ, **variables}
-        for name in _WITHHELD:
-            self._environment.pop(name, None)
+        self._environment = environment_with(variables)
 
     async def run(
         self,
@@ -35,12 +37,15 @@ class Launcher:
         keep_stderr: Keep | None = None,
         prompt: Prompt | None = None,
         nudge: str | None = None,
+        variables: Mapping[str, str] | None = None,
+        must_end: Callable[[], bool] = bool,
     ) -> int:
         """The command's exit status, or minus the signal that ended it."""
         # Relays close after the group has ended, so that its last words are still shown.
         pipes = await self._cleanup.enter_async_context(AsyncExitStack())
+        environment = {**self._environment, **(variables or {})}
         process = await self._cleanup.enter_async_context(
-            process_group(command, self._environment, takes_input=prompt is not None)
+            process_group(command, environment, takes_input=prompt is not None)
         )
         assert process.stdout is not None
         assert process.stderr is not None
@@ -55,7 +60,13 @@ class Launcher:
             pipes.callback(ended.set)
             prompt.send(process.stdin, nudge, ended)
 
-        await wait_until(lambda: process.poll() is not None or bool(_fault(relays, prompt)))
+        def is_over() -> bool:
+            return process.poll() is not None or bool(_fault(relays, prompt))
+
+        await wait_until(lambda: is_over() or must_end())
+        if not is_over():
+            await end_group(process)
+            await wait_until(is_over)
         for relay in relays:
             relay.command_ended()
         await wait_until(lambda: all(relay.has_caught_up for relay in relays))

@@ -14,7 +14,7 @@ _ALREADY_DONE = Stop(Status.COMPLETE, "verify", "--until already passes, so noth
 
 async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str | None) -> Outcome:
     received: list[signal.Signals] = []
-    for number in _ending_signals():
+    for number in ending_signals():
         asyncio.get_running_loop().add_signal_handler(number, received.append, number)
 
     def signalled() -> Stop | None:
@@ -27,6 +27,6 @@ async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str
     return await run_unless_done(governor, iteration, options, first_check)
 
 
-def _ending_signals() -> list[signal.Signals]:
+def ending_signals() -> list[signal.Signals]:
     is_under_nohup = signal.getsignal(signal.SIGHUP) is signal.SIG_IGN
     return [signal.SIGINT, signal.SIGTERM, *([] if is_under_nohup else [signal.SIGHUP])]

@@ -30,16 +30,21 @@ async def wait_until(is_so: Callable[[], bool]) -> None:
 
 @asynccontextmanager
 async def process_group(
-    command: Sequence[str], environment: Mapping[str, str], *, takes_input: bool
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    *,
+    takes_input: bool,
+    has_pipes: bool = True,
 ) -> AsyncIterator[Process]:
     """However the block is left, the command and what it started are ended by then."""
+    pipe = PIPE if has_pipes else None  # else it has our own input and output
     # A new session, since a background group that touched the terminal would hang.
     with subprocess.Popen(
         command,
         bufsize=0,
-        stdin=PIPE if takes_input else DEVNULL,
-        stdout=PIPE,
-        stderr=PIPE,
+        stdin=pipe if takes_input else DEVNULL,
+        stdout=pipe,
+        stderr=pipe,
         env=environment,
         start_new_session=True,
     ) as process:
@@ -49,7 +54,7 @@ async def process_group(
             yield process
         finally:
             with anyio.CancelScope(shield=True):
-                await _end(process)
+                await end_group(process)
             if watchdog is not None:
                 with watchdog:
                     watchdog.kill()
@@ -65,7 +70,7 @@ def _watch(process: Process) -> Process:
     )
 
 
-async def _end(process: Process) -> None:
+async def end_group(process: Process) -> None:
     if _signal(process, signal.SIGTERM):
         give_up_at = time.monotonic() + GRACE_SECONDS
         await wait_until(lambda: _has_ended(process) or time.monotonic() > give_up_at)
