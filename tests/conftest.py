@@ -6,6 +6,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/nonexistent")  # a refreshed price table
+    monkeypatch.setenv("CODEX_HOME", "/nonexistent")  # session files
     for name in ("GOVERNOR_STORE", "GOVERNOR_WEBHOOK_SECRET", "OPENROUTER_API_KEY"):
         monkeypatch.delenv(name, raising=False)
 

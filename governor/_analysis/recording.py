@@ -35,7 +35,8 @@ def _add(first: float | None, second: float | None) -> float | None:
 class Recording:
     """Keeps two numbers for each step; the steps themselves may stay on disk."""
 
-    def __init__(self, run: RecordedRun, pricing: Pricing) -> None:
+    def __init__(self, run: RecordedRun, pricing: Pricing, *, is_paid_for: bool = False) -> None:
+        """A run `is_paid_for` if another recording holds its cost, as a sub-agent's parent does."""
         self.run, self.pricing = run, pricing
         self.costs = array("d")
         """NaN where it is unknown."""
@@ -45,7 +46,7 @@ class Recording:
         self.most_failures_in_a_row = failures = 0
         now = 0.0
         for number, step in enumerate(run.steps, 1):
-            cost, is_estimated = step.cost, False
+            cost, is_estimated = 0.0 if is_paid_for else step.cost, False
             if cost is None and step.usage:
                 cost, is_estimated = pricing.price(step.usage)
             self.estimated += is_estimated

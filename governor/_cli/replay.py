@@ -1,5 +1,6 @@
 """`governor replay`."""
 
+import os
 from contextlib import closing
 
 import click
@@ -15,6 +16,7 @@ from governor._cli.views.replay_json import ReplayJson
 from governor._cli.views.replay_page import replay_page
 from governor._cli.views.replay_text import print_replay
 from governor._config.schema import LIMITS, Settings
+from governor._transcripts.claude_session import session_of
 
 _RUNS_PRINTED, _RUNS_DRAWN, _MOST_SHOWN = 10, 50, 500
 
@@ -55,9 +57,11 @@ def command(
     with closing(ReplayJson()) as document:
         with progress("Judging steps") as tick:
             replayer = Replayer(conditions, defaults=settings.get("defaults", True), tick=tick)
+            given = set(map(os.path.realpath, files))
             for file in files:
+                is_paid_for = session_of(file) in given
                 for run in read(file):
-                    replayed = replayer.replay(Recording(run, pricing))
+                    replayed = replayer.replay(Recording(run, pricing, is_paid_for=is_paid_for))
                     summary.add(file, replayed)
                     if as_json:
                         document.add(file, replayed)

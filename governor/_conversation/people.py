@@ -10,7 +10,7 @@ _MOST_REMEMBERED = 1000
 _NUMBERS = re.compile(r"\d+")
 _HARNESS_TEXT = re.compile(
     r"\s*(?:<(?:system-reminder|environment_context|user_instructions|local-command-\w+"
-    r"|command-name|task-notification|turn_aborted)>|# AGENTS\.md instructions|\Z)"
+    r"|session_context|command-name|task-notification|turn_aborted)>|# AGENTS\.md instructions|\Z)"
 )
 _SUMMARY = re.compile(
     r"\s*(?:This session is being continued from a previous conversation"

@@ -1,13 +1,12 @@
 """Drive the readers of conversations, and make runs of what they report."""
 
-from array import array
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import TypeVar
 
 from governor._transcripts.fields import Record, child, objects
-from governor._transcripts.formats import atif, claude_code, dialects
+from governor._transcripts.formats import atif, dialects
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.source import Source
 from governor._transcripts.spool import Spool
@@ -20,47 +19,24 @@ _Add = Callable[[Turns, _Item], None]
 
 
 def one_run(
-    name: str, format: str, add: _Add[_Item], items: Iterable[_Item]
+    name: str,
+    format: str,
+    add: _Add[_Item],
+    items: Iterable[_Item],
+    finish: Callable[[Turns], None] | None = None,
 ) -> Iterator[RecordedRun]:
     """A conversation of any length, spread over a file's lines."""
     spool = Spool()
     turns = Turns(lambda step: spool.add("", step))
     for item in items:
         add(turns, item)
+    if finish:
+        finish(turns)
     turns.flush()
+    if turns.has_copied and not turns.count:
+        spool.begin("")
     for _, _, steps in spool.runs():
         yield turns.as_run(name, format, steps)
-
-
-def claude_run(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
-    """A prompt's cost comes only with its result, and is shared among its turns by tokens."""
-    events = claude_code.Events()
-    spool, weights = Spool(), array("d")
-    firsts, ends, totals = array("q"), array("q"), array("d")
-
-    def keep(step: Step) -> None:
-        spool.add("", (len(weights), step))
-        weights.append(step.usage.input_tokens + step.usage.output_tokens + 1 if step.usage else 1)
-
-    turns = Turns(keep)
-    for record in records:
-        result = events.add(turns, record)
-        if result and result.cost is not None:
-            firsts.append(result.turns.start)
-            ends.append(result.turns.stop)
-            totals.append(result.cost)
-    turns.flush()
-    costs = array("d", [-1]) * len(weights)
-    for first, end, total in zip(firsts, ends, totals, strict=True):
-        whole = sum(weights[first:end])
-        costs[first:end] = array("d", (total * (weight / whole) for weight in weights[first:end]))
-
-    def priced(kept: tuple[int, Step]) -> Step:
-        index, step = kept
-        return step if costs[index] < 0 else step.model_copy(update={"cost": costs[index]})
-
-    for _, _, steps in spool.runs():
-        yield turns.as_run(source.name, "claude-code", steps.map(priced))
 
 
 def trajectories(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:

@@ -5,7 +5,15 @@ from itertools import chain, islice
 
 from governor._transcripts import own_log
 from governor._transcripts.fields import Record, is_message
-from governor._transcripts.formats import atif, bracket, claude_code, codex, dialects, runs
+from governor._transcripts.formats import (
+    atif,
+    bracket,
+    claude_code,
+    codex,
+    dialects,
+    gemini_cli,
+    runs,
+)
 from governor._transcripts.homemade import table
 from governor._transcripts.homemade.columns import Columns
 from governor._transcripts.records import (
@@ -23,10 +31,12 @@ _SIGNATURES = {
     "claude-code": claude_code.recognises,
     "codex-exec": codex.recognises_exec,
     "codex-rollout": codex.recognises_rollout,
+    "gemini-cli": gemini_cli.recognises_session,
+    "gemini-stream": gemini_cli.recognises_stream,
     "atif": atif.recognises,
-    "runs": runs.recognises,
+    "runs": runs.has_our_steps,
 }
-_STREAMS = ("governor", "claude-code", "codex-exec", "codex-rollout")
+_STREAMS = ("governor", "claude-code", "codex-exec", "codex-rollout", "gemini-cli", "gemini-stream")
 """Formats that programs append to, often with other output in between."""
 
 

@@ -7,13 +7,15 @@ from typing import Any
 from governor._transcripts.recorded import Malformed
 from governor._transcripts.source import quote
 from governor._values.step import Usage
-from governor._wire.fields import string, text_of
-from governor._wire.usage import TOTALS, tokens
+from governor._wire.fields import each, get, string, text_of
+from governor._wire.usage import TOTALS, together, tokens
 
 Record = dict[str, Any]
 
 MAX_DOLLARS = 1e6
 _MAX_AMOUNT = 10**15
+_SHORT_REQUEST = 100_000
+_MOST_REQUESTS = 1000
 _ROLES = ("system", "developer", "user", "assistant", "agent", "model", "tool", "function", "exit")
 
 
@@ -32,8 +34,13 @@ def objects(value: object, what: str) -> list[Record]:
 
 
 def is_message(record: Record) -> bool:
-    has_list = any(isinstance(record.get(key), list) for key in ("tool_calls", "parts"))
-    return "role" in record and ("content" in record or has_list)
+    has_calls = isinstance(record.get("tool_calls"), list)
+    return "role" in record and ("content" in record or has_calls or has_gemini_parts(record))
+
+
+def has_gemini_parts(record: Record) -> bool:
+    """Other programs' messages have `parts` too, but each of those names its `type`."""
+    return "parts" in record and not any(get(part, "type") for part in each(record, "parts"))
 
 
 def role_of(message: Record, key: str = "role") -> str:
@@ -105,3 +112,14 @@ def add_usage(first: Usage | None, second: Usage, sign: int = 1) -> Usage:
         for name in TOTALS
     }
     return Usage(model=second.model).model_copy(update=counts)
+
+
+def as_requests(total: Usage | None) -> Usage | None:
+    """A sum over requests in equal parts, so that it is not priced as one long request."""
+    if total is None or total.input_tokens <= _SHORT_REQUEST:
+        return total
+    parts = min(-(-total.input_tokens // _SHORT_REQUEST), _MOST_REQUESTS)
+    shares = (
+        {name: (getattr(total, name) + index) // parts for name in TOTALS} for index in range(parts)
+    )
+    return together([Usage(model=total.model).model_copy(update=share) for share in shares])

@@ -13,7 +13,9 @@ FORMATS = (
     "codex-exec",
     "codex-rollout",
     "csv",
+    "gemini-cli",
     "gemini-contents",
+    "gemini-stream",
     "governor",
     "json-rows",
     "mini-swe-agent",
@@ -21,6 +23,7 @@ FORMATS = (
     "openai-responses",
     "runs",
 )
+KNOWN_FORMATS = f"The known formats are {', '.join(FORMATS)}"
 COLUMNS = ("cost", "score", "kept", "error", "session_id", "time", "elapsed", "iteration")
 """What a home-made log may say about an iteration."""
 

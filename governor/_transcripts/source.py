@@ -37,6 +37,8 @@ class Source:
         """The line that a message would be about; 0 for the whole file."""
         self.unfinished = False
         """Whether that line is the last and has no line break, as after a crash."""
+        self.has_text = False
+        """Whether anything but white space has been read."""
         self._unread: Iterator[str] = iter(())
         self._head: deque[str] = deque()
         self._head_size = 0
@@ -90,7 +92,9 @@ class Source:
             if number == 1 and _WIDE_TEXT.search(text[:200]):
                 raise Malformed("unknown format: it is binary or UTF-16; save it as UTF-8 text")
             # Files joined with `cat` have their byte-order marks in the middle.
-            yield text.removeprefix("\ufeff")
+            text = text.removeprefix("\ufeff")
+            self.has_text = self.has_text or bool(text.strip())
+            yield text
 
 
 @contextmanager

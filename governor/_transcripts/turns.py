@@ -8,7 +8,7 @@ from governor._conversation.history import Exchange
 from governor._conversation.people import People
 from governor._transcripts.recorded import RecordedRun
 from governor._values.step import Step, ToolCall, Usage
-from governor._wire.usage import with_fees
+from governor._wire.usage import together, with_fees
 from governor._wire.values import Prompt, Reply, Result
 
 _OPEN_TURNS = 16
@@ -26,6 +26,8 @@ class Turn:
     user: str | None = None
     cost: float | None = None
     usage: Usage | None = None
+    requests: dict[str, Usage] = field(default_factory=dict)
+    """Further model calls that it pays for, such as a sub-agent's."""
     error: str | None = None
     at: float | None = None
     unanswered: OrderedDict[str, deque[int]] = field(default_factory=OrderedDict)
@@ -52,12 +54,8 @@ class Turn:
 
     def step(self) -> Step:
         facts = {name: getattr(self, name) for name in ("user", "cost", "error", "at")}
-        return Step(
-            text="\n".join(self.texts),
-            calls=self.calls,
-            usage=with_fees(self.usage, self.provider_calls),
-            **facts,
-        )
+        usage = together([*self.requests.values(), with_fees(self.usage, self.provider_calls)])
+        return Step(text="\n".join(self.texts), calls=self.calls, usage=usage, **facts)
 
 
 class Turns:
@@ -68,6 +66,8 @@ class Turns:
         self.count = 0
         self.replying = False
         """Whether the model spoke last, so that more of its output belongs to the same turn."""
+        self.has_copied = False
+        """Whether turns were left out as another file's. If all were, it is still a run."""
         self._emit = emit
         self._open: deque[Turn] = deque()
         self._people = People()
@@ -104,6 +104,12 @@ class Turns:
             self.last.at = self._now
         else:
             self.reply(reply)
+
+    def add_request(self, key: str, usage: Usage) -> None:
+        """Charge the turn under way for a further model call. A repeated `key` is the same call."""
+        earlier = next((each for each in self._open if key in each.requests), None)
+        turn = earlier or self.last or self.reply(Reply())
+        turn.requests[key or f"{self.count}.{len(turn.requests)}"] = usage
 
     def prompt(self, prompt: Prompt) -> None:
         # What answers none of our calls may come from a tool that the provider ran in the reply.

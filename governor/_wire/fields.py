@@ -10,6 +10,7 @@ from pydantic_core import from_json
 
 from governor._values.http_errors import ProviderFailure
 from governor._values.step import ToolCall
+from governor._wire import cline
 from governor._wire.values import Prompt, Result
 
 # The ways in which shell tools spell an exit code.
@@ -69,7 +70,8 @@ def prompt(content: object, *, is_users: bool = True, results: Sequence[Result] 
     if not is_users:
         return Prompt(rest=[content])
     blocks = each(content) or ([content] if content else [])
-    texts = [text for block in blocks if (text := _text(block))]
+    texts, as_text = cline.split([text for block in blocks if (text := _text(block))])
+    results = [*results, *(tool_result(None, text) for text in as_text)] if as_text else results
     return Prompt(texts, results, [block for block in blocks if not _text(block)])
 
 

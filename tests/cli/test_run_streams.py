@@ -123,3 +123,11 @@ def test_a_long_output_is_cut_but_its_middle_still_counts():
     assert len(one.step.text) < 110_000
     assert one.step.text != other.step.text
     assert (one.has_marker, other.has_marker) == (True, False)
+
+
+def test_a_step_past_its_deadline_is_charged_what_its_stream_had_shown(here):
+    message = {"id": "1", "model": "claude-haiku-4-5", "usage": {"input_tokens": 100_000}}
+    stream = json.dumps({"type": "assistant", "message": message | {"content": []}}) + "\n"
+    limits = ["--step-deadline", "0.5", "--max-iterations", "2", "--budget", "5"]
+    outcome = run_agent(here, stream, *limits, after="sleep 60")
+    assert (outcome["iterations"], outcome["spent"]) == (2, 0.2)

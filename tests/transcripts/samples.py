@@ -35,6 +35,11 @@ def codex_item(**item):
     return {"type": "item.completed", "item": item}
 
 
+def gemini(id, kind, content, **fields):
+    message = {"id": id, "type": kind, "content": content, "timestamp": stamp(int(id))}
+    return message | {"model": "m"} | fields
+
+
 def rollout(kind, second, **payload):
     return {"type": kind, "timestamp": stamp(second), "payload": payload}
 
@@ -64,6 +69,13 @@ CHAT = [
     REPLY,
 ]
 CACHED = {"input_tokens": 9, "cache_read_input_tokens": 80, "cache_creation_input_tokens": 5}
+GEMINI_TOKENS = {"input": 100, "output": 10, "cached": 40, "thoughts": 5, "tool": 0, "total": 115}
+GEMINI_CALL = {"id": "c", "name": "bash", "args": ARGUMENTS, "status": "success"} | {
+    "result": [
+        {"functionResponse": {"id": "other", "response": {"output": "another call's"}}},
+        {"functionResponse": {"id": "c", "response": {"output": RESULT}}},
+    ]
+}
 
 CONVERSATIONS = {
     "openai-chat": [{"messages": CHAT}],
@@ -144,6 +156,26 @@ CONVERSATIONS = {
         rollout("event_msg", 8, type="agent_message", message=ANSWER),
         rollout("response_item", 8, **ITEMS[4]),
         rollout_tokens(8, 300),
+    ],
+    "gemini-cli": [
+        {"sessionId": "s", "projectHash": "p"},
+        gemini("0", "user", [{"text": "<session_context>"}]),
+        gemini("1", "user", [{"text": TASK}]),
+        gemini("2", "gemini", "", tokens=GEMINI_TOKENS),
+        {"$set": {"lastUpdated": stamp(1)}},
+        gemini("2", "gemini", "", tokens=GEMINI_TOKENS, toolCalls=[GEMINI_CALL]),
+        gemini("3", "user", GEMINI_CALL["result"]),
+        gemini("4", "info", "An update is available."),
+        gemini("5", "gemini", ANSWER),
+    ],
+    "gemini-stream": [
+        {"type": "init", "session_id": "s", "model": "m"},
+        {"type": "message", **USER},
+        {"type": "tool_use", "tool_name": "bash", "tool_id": "c", "parameters": ARGUMENTS},
+        {"type": "tool_result", "tool_id": "c", "status": "success", "output": RESULT},
+        {"type": "message", "role": "assistant", "content": ANSWER[:7], "delta": True},
+        {"type": "message", "role": "assistant", "content": ANSWER[7:], "delta": True},
+        {"type": "result", "stats": {"models": {"m": {"input_tokens": 9, "total_tokens": 12}}}},
     ],
     "runs": [
         {

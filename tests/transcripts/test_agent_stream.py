@@ -87,3 +87,51 @@ def test_a_long_stream_keeps_only_its_latest_calls_and_cuts_them():
     calls = follow(events).step.calls
     assert [call.arguments for call in calls] == list(range(100, 600))
     assert len(calls[-1].result) < 21_000
+
+
+def used(tokens, usd=0):
+    return {"m": {"inputTokens": tokens, "costUSD": usd}}
+
+
+def test_claude_is_charged_what_it_says_is_new():
+    result = claude_result(total_cost_usd=9, model_usage_since_last_result=used(30, 0.25))
+    step = follow([claude("assistant", "Hi", 0, "1", {"input_tokens": 10}), result]).step
+    assert (step.cost, step.usage) == (0.25, Usage(model="m", input_tokens=30))
+
+
+@pytest.mark.parametrize(
+    ("session", "total", "tokens", "cost"),
+    [("s", 3, 30, 2), ("s", 2, 20, 2), ("cleared", 3, 30, 3)],
+    ids=["resumed", "restarted by an older version", "another session"],
+)
+def test_without_that_the_tokens_tell_whether_the_total_ran_on(session, total, tokens, cost):
+    stream = AgentStream()
+    follow([claude_result(total_cost_usd=1, modelUsage=used(10))], stream)
+    totals = {"total_cost_usd": total, "modelUsage": used(tokens), "session_id": session}
+    assert follow([claude_result(usage={"input_tokens": 20}, **totals)], stream).step.cost == cost
+
+
+def test_calls_after_the_last_result_are_added_at_their_list_price():
+    late = claude("assistant", "Hi", 0, "2", {"input_tokens": 100_000}, parent_tool_use_id="c")
+    late["message"]["model"] = "claude-haiku-4-5"
+    assert follow([claude_result(total_cost_usd=1), late, late]).step.cost == pytest.approx(1.1)
+
+
+def test_without_its_session_file_codexs_total_is_not_one_long_request():
+    total = {"type": "turn.completed", "usage": {"input_tokens": 500_001, "output_tokens": 7}}
+    with pytest.warns(UserWarning, match="sub-agents are not counted"):
+        usage = follow([CODEX_EXEC[0], codex_item(type="collab_tool_call"), total]).step.usage
+    assert (usage.input_tokens, usage.output_tokens) == (500_001, 7)
+    assert max(part.input_tokens for part in usage.parts) <= 100_000
+
+
+@pytest.mark.parametrize(
+    ("message", "status"),
+    [
+        ("Quota exceeded. Check your plan and billing details.", 402),
+        ("You\u2019ve hit your usage limit. Try again later.", 402),
+        ("Selected model is at capacity. Please try a different model.", 503),
+    ],
+)
+def test_codexs_own_words_stand_for_a_status(message, status):
+    assert follow([{"type": "turn.failed", "error": {"message": message}}]).http_status == status

@@ -121,3 +121,24 @@ def test_a_pipe_can_be_read_and_importing_loads_no_database():
     )
     printed = subprocess.check_output([sys.executable, "-c", script], input=TEXTS["csv"], text=True)
     assert printed == "False [2]\n"
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"a": 1},
+        [{"ts": 1, "type": "say", "text": "Hi"}],
+        {"name": "build", "steps": [{"name": "checkout", "run": "git pull"}]},
+        {"messages": [{"type": "human", "data": {"content": "Hi"}}]},
+        {"messages": [{"info": {"role": "assistant"}, "parts": [{"type": "text", "text": "Hi"}]}]},
+        [{"role": "assistant", "parts": [{"type": "tool-bash", "input": {}}]}],
+        [{"role": "assistant", "content": [{"type": "tool-call", "toolName": "bash"}]}],
+        [{"role": "assistant", "content": [{"toolUse": {"name": "bash"}}]}],
+        {"type": "assistant", "message": {"role": "model", "parts": [{"text": "Hi"}]}},
+    ],
+    ids=json.dumps,
+)
+def test_another_programs_file_is_refused_with_the_known_formats(read, document, indent):
+    with pytest.raises(TranscriptError, match=r"unknown format: .* known formats are .*gemini-cli"):
+        read(json.dumps(document, indent=indent))

@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from governor._values.clip import clip_text
 from governor._values.step import ToolCall
-from governor._wire.claude_hooks import call_in, is_from_person
+from governor._wire.claude_code import call_in, is_from_person
 from governor._wire.fields import each
 
 BEFORE, AFTER, FAILED, BATCH, PROMPT, END = EVENTS = (

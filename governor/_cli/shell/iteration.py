@@ -1,12 +1,15 @@
 """One step of `governor run`: the command, then the score, then the check."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from governor import LoopDetector, PermanentError, Run, Step
+import anyio
+
+from governor import LoopDetector, PermanentError, Run, Step, Usage
 from governor._cli.output import explain
 from governor._cli.shell.agent_output import AgentOutput, Attempt
 from governor._cli.shell.checks import Check, measure
@@ -43,7 +46,8 @@ class Iteration:
         # The nudge may quote a tool's name, and so hold what no environment variable can.
         nudge = run.nudge and run.nudge.replace("\0", "").encode(errors="replace").decode()
         await self.tree.remember()
-        async with launcher(_variables(run, run.iterations + 1, nudge)) as commands:
+        variables = _variables(run, run.iterations + 1, nudge)
+        async with self._paying_if_cut_short(run), launcher(variables) as commands:
             attempt = partial(self._attempt, commands, nudge)
             step, has_marker = await (
                 self.gateways.around(run, attempt) if self.gateways else attempt()
@@ -61,7 +65,6 @@ class Iteration:
     async def _attempt(
         self, commands: Launcher, nudge: str | None, private: "Private | None" = None
     ) -> Attempt:
-        self.stream.finish()  # drops what an iteration that was cut short left there
         output = AgentOutput(self.stream, self.marker)
         try:
             status = await commands.run(
@@ -82,11 +85,25 @@ class Iteration:
 
     async def _charge(self, run: Run, step: Step) -> None:
         """At once, so that the money is counted even if the check is cut short."""
-        usage = step.usage
-        if usage and (model := self.model or usage.model or _model_in(self.command)):
-            usage = usage.model_copy(update={"model": model})
+        usage = step.usage and self._with_model(step.usage)
         if step.cost is not None or usage:
             await run.charge(step.cost, usage=usage, final=True)
+
+    @asynccontextmanager
+    async def _paying_if_cut_short(self, run: Run) -> AsyncIterator[None]:
+        """For what the agent had used when a deadline or a kill ended it."""
+        self.stream.start()
+        try:
+            yield
+        finally:
+            if not self.gateways and (report := self.stream.finish()):
+                with anyio.CancelScope(shield=True):
+                    await self._charge(run, report.step)
+
+    def _with_model(self, usage: Usage) -> Usage:
+        model = self.model or usage.model or _model_in(self.command)
+        parts = tuple(map(self._with_model, usage.parts))
+        return usage.model_copy(update={"model": model, "parts": parts})
 
     async def _ending(self, commands: Launcher, has_marker: bool) -> dict[str, object]:
         if self.check is None or (self.marker and not has_marker):

@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from governor._transcripts.fields import Record
+from governor._transcripts.fields import Record, is_message
 from governor._transcripts.formats import messages, mini_swe_agent
 from governor._transcripts.turns import Turns
 from governor._wire.chat import CHAT
-from governor._wire.fields import string
+from governor._wire.fields import as_dict, each, string
 from governor._wire.gemini import GEMINI
 from governor._wire.messages import MESSAGES
 from governor._wire.responses import RESPONSES
@@ -30,8 +30,11 @@ DIALECTS = {
 
 def held_by(record: Record) -> list[Record] | None:
     held = record.get("messages") or record.get("input") or record.get("contents")
-    is_objects = isinstance(held, list) and all(isinstance(item, dict) for item in held)
-    return held if is_objects and held else None
+    if not held and all(map(messages.is_gemini, map(as_dict, each(record, "history")))):
+        held = record.get("history")  # a checkpoint of Gemini CLI
+    if not (isinstance(held, list) and all(isinstance(item, dict) for item in held)):
+        return None
+    return held if any(is_message(item) or messages.is_item(item) for item in held) else None
 
 
 def dialect_of(record: Record, held: list[Record]) -> str | None:

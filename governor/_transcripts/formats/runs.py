@@ -17,6 +17,14 @@ def recognises(record: Record) -> bool:
     return isinstance(record.get("steps"), list)
 
 
+def has_our_steps(record: Record) -> bool:
+    """Build logs and plans have `steps` too."""
+    if not recognises(record):
+        return False
+    steps = [step for step in record["steps"] if isinstance(step, dict)]
+    return not steps or any(not step or step.keys() & Step.model_fields for step in steps)
+
+
 def read(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
     for number, record in enumerate(records, 1):
         if not recognises(record):

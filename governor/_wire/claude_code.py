@@ -1,7 +1,15 @@
-"""What Claude Code tells a hook, be that a command or a callback of the Claude Agent SDK."""
+"""What Claude Code tells of itself: to a hook, to the Claude Agent SDK, and in its output."""
 
-from governor._values.step import ToolCall
-from governor._wire.fields import get, output_of, string
+from governor._values.step import ToolCall, Usage
+from governor._wire.fields import as_dict, count, get, output_of, string
+from governor._wire.usage import together, tokens
+
+_COUNTS = {
+    "input_tokens": "inputTokens",
+    "output_tokens": "outputTokens",
+    "cache_read_input_tokens": "cacheReadInputTokens",
+    "cache_creation_input_tokens": "cacheCreationInputTokens",
+}
 
 
 def is_from_person(event: object) -> bool:
@@ -22,4 +30,14 @@ def call_in(fields: object) -> ToolCall:
         result=result,
         error=string(result).startswith("<tool_use_error>"),
         id=string(fields, "tool_use_id") or None,
+    )
+
+
+def usage_by_model(models: object) -> Usage | None:
+    """The tokens in a `modelUsage` block, which counts sub-agents too."""
+    return together(
+        [
+            tokens({name: count(used, key) for name, key in _COUNTS.items()}, Usage(model=model))
+            for model, used in as_dict(models).items()
+        ]
     )
