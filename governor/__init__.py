@@ -17,15 +17,17 @@ from governor._escalation.scaledown import ScaleDown
 from governor._escalation.supervise import supervise
 from governor._pricing.table import refresh_prices
 from governor._runtime.governor import Governor
+from governor._runtime.listing import RunInfo
 from governor._runtime.run import Run, SyncRun, current_run
-from governor._stores.contract import Balance, RunInfo
+from governor._stores.contract import Balance
 from governor._transcripts.reader import RecordedRun, TranscriptError, read_runs
-from governor._values.errors import PermanentError, Stopped, StoreError
+from governor._values.errors import ApprovalError, PermanentError, Stopped, StoreError
 from governor._values.outcome import Outcome, Status
 from governor._values.step import Step, ToolCall, Usage
 from governor._values.verdict import Verdict
 
 __all__ = [
+    "ApprovalError",
     "Balance",
     "Budget",
     "Classification",

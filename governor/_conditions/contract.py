@@ -29,6 +29,9 @@ class Progress:
     elapsed: float
     opened_at: float
     """When this process took the run up, by `time.monotonic`."""
+    extra_steps: int
+    """What approvals have added to the limits."""
+    extra_seconds: float
 
 
 class Condition(ABC):
@@ -38,6 +41,8 @@ class Condition(ABC):
 
     _interrupts = False
     """Whether `_before_step` is also polled during a step, to cancel it."""
+    _finds_loops = False
+    """Whether its halts are of the kind that a person's message can lift."""
     _store_warning: str | None = None
     """What to say if the store does not outlive the process."""
 
@@ -88,6 +93,9 @@ class Condition(ABC):
 
     def _on_user_message(self, run: Run) -> None:  # noqa: B027
         """Called when a person's message came too late for the last step's `Step.user`."""
+
+    def _on_approval(self, run: Run) -> None:  # noqa: B027
+        """Called when a person lets a paused run go on, so that the same evidence is no stop."""
 
 
 class Limit(Condition):

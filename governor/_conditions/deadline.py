@@ -4,8 +4,8 @@ from datetime import timedelta
 
 from governor._conditions.contract import Limit, Progress
 from governor._values.outcome import Status
-from governor._values.settings import positive_number
-from governor._values.stop import Kind, Stop
+from governor._values.settings import positive_seconds
+from governor._values.stop import Kind, Shortfall, Stop
 
 
 class Deadline(Limit):
@@ -18,29 +18,30 @@ class Deadline(Limit):
     ) -> None:
         if seconds is None and step is None:
             raise ValueError("Deadline needs seconds, step= or both, as in Deadline(600, step=60)")
-        self.seconds = _seconds("Deadline(seconds)", seconds)
-        self.step = _seconds("Deadline(step=)", step)
+        self.seconds = None if seconds is None else positive_seconds("Deadline(seconds)", seconds)
+        self.step = None if step is None else positive_seconds("Deadline(step=)", step)
 
     def _before_step(self, progress: Progress) -> Stop | None:
-        if self.seconds is None or progress.elapsed < self.seconds:
+        if self.seconds is None or progress.elapsed < self.seconds + progress.extra_seconds:
             return None
-        evidence = {"limit": self.seconds, "elapsed": round(progress.elapsed, 3)}
-        reason = f"reached the deadline of {self.seconds:g} s"
-        return Stop(Status.EXHAUSTED, self._title(), reason, evidence, kind=Kind.LIMIT)
+        limit = self.seconds + progress.extra_seconds
+        return Stop(
+            Status.EXHAUSTED,
+            self._title(),
+            f"reached the deadline of {limit:g} s",
+            {"limit": limit, "elapsed": round(progress.elapsed, 3)},
+            kind=Kind.LIMIT,
+            shortfall=Shortfall("seconds", progress.elapsed - limit),
+        )
 
     def _time_left(self, progress: Progress) -> float | None:
-        return None if self.seconds is None else self.seconds - progress.elapsed
+        return self.seconds and self.seconds + progress.extra_seconds - progress.elapsed
 
     def _step_timeout(self) -> float | None:
         return self.step
 
     def _steps_left(self, progress: Progress) -> int | None:
-        elapsed = progress.elapsed
-        if self.seconds is None or not progress.started or not elapsed:
+        left = self._time_left(progress)
+        if left is None or not progress.started or not progress.elapsed:
             return None
-        return int((self.seconds - elapsed) * progress.started / elapsed)
-
-
-def _seconds(name: str, time: float | timedelta | None) -> float | None:
-    number = time.total_seconds() if isinstance(time, timedelta) else time
-    return None if number is None else positive_number(name, number)
+        return int(left * progress.started / progress.elapsed)

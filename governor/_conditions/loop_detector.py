@@ -31,6 +31,8 @@ class LoopDetector(Condition):
         ignore_arguments: Names of arguments that make no difference to a call.
     """
 
+    _finds_loops = True
+
     def __init__(
         self,
         patience: float = 1.0,
@@ -64,6 +66,9 @@ class LoopDetector(Condition):
     def reset(self, run: Run) -> None:
         """Forget the evidence so far, as when the run turns to a new task."""
         run.state(self).clear()
+
+    def _on_approval(self, run: Run) -> None:
+        self.reset(run)
 
     def _refusal(self, run: Run, name: str, arguments: object) -> str | None:
         return judge.refusal(run.state(self), self._settings, name, arguments)

@@ -3,7 +3,7 @@
 from governor._conditions.contract import Limit, Progress
 from governor._values.outcome import Status
 from governor._values.settings import positive_count
-from governor._values.stop import Kind, Stop
+from governor._values.stop import Kind, Shortfall, Stop
 
 
 class MaxIterations(Limit):
@@ -13,11 +13,17 @@ class MaxIterations(Limit):
         self.n = positive_count("MaxIterations(n)", n)
 
     def _before_step(self, progress: Progress) -> Stop | None:
-        if progress.started < self.n:
+        limit, started = self.n + progress.extra_steps, progress.started
+        if started < limit:
             return None
-        evidence = {"limit": self.n, "iterations": progress.started}
-        reason = f"reached the limit of {self.n} step{'s' * (self.n != 1)}"
-        return Stop(Status.EXHAUSTED, self._title(), reason, evidence, kind=Kind.LIMIT)
+        return Stop(
+            Status.EXHAUSTED,
+            self._title(),
+            f"reached the limit of {limit} step{'s' * (limit != 1)}",
+            {"limit": limit, "iterations": started},
+            kind=Kind.LIMIT,
+            shortfall=Shortfall("steps", started + 1 - limit),
+        )
 
     def _steps_left(self, progress: Progress) -> int:
-        return self.n - progress.started
+        return self.n + progress.extra_steps - progress.started

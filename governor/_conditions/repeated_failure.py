@@ -61,3 +61,6 @@ class RepeatedFailure(Condition):
             evidence={"signature": signature, "count": state["count"], "steps": steps},
             status="failed",
         )
+
+    def _on_approval(self, run: Run) -> None:
+        run.state(self).clear()

@@ -35,3 +35,6 @@ class Stall(Condition):
             )
         reason = f"no score better than {best:g} (step {state['best_step']}) in {count} steps"
         return Verdict.halt(reason, evidence={**state})
+
+    def _on_approval(self, run: Run) -> None:
+        run.state(self)["count"] = 0

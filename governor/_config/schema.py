@@ -15,6 +15,7 @@ from governor._conditions.repeated_failure import RepeatedFailure
 from governor._conditions.stall import Stall
 from governor._conditions.wrap_up import WrapUp
 from governor._config import values
+from governor._config.budget_tables import TableError, budget_tables
 from governor._escalation.scaledown import ScaleDown
 from governor._runtime.governor import Governor
 from governor._runtime.log import Listener
@@ -45,6 +46,14 @@ LIMITS = {
     "per": Setting(
         values.one_of("hour", "day", "month"), "hour|day|month", "Renew a shared budget, in UTC."
     ),
+    "hard_cap": Setting(
+        values.switch,
+        "",
+        "Never exceed the budget: lower a request's output limit to what is left.",
+    ),
+    "max_output_tokens": Setting(
+        values.count, "N", "Under a hard cap, the output limit of a request that names none."
+    ),
     "deadline": Setting(values.duration, "TIME", "End the run after 90s, 15m, 1h30m and so on."),
     "step_deadline": Setting(values.duration, "TIME", "Fail a step that takes longer."),
     "max_failures": Setting(values.count, "N", "Fail after N steps in a row fail alike."),
@@ -65,19 +74,23 @@ ALERTS = {
 GOVERNING = {
     "store": Setting(values.text, "URL", "sqlite:///path or redis://host; else GOVERNOR_STORE."),
     "log": Setting(values.log, "FILE", "Append one JSON line for each event."),
-    "backoff": Setting(values.pause, "TIME", "The pause after a failed step, which then doubles."),
+    "pause": Setting(values.duration, "TIME", "Wait this long for an approval before stopping."),
+    "backoff": Setting(values.delay, "TIME", "The delay after a failed step, which then doubles."),
     "escalate": Setting(values.switch, "", "On suspicion, send recent steps to the classifier."),
     "dry_run": Setting(values.switch, "", "Log what would have happened, and never intervene."),
     "defaults": Setting(
         values.switch, "", "Whether to add the default 500 steps, 5 failures and loop detector."
     ),
 }
-SCHEMA = LIMITS | GOVERNING | ALERTS | {"prices": Setting(values.prices, "", "")}
+_TABLES = {"prices": Setting(values.prices, "", ""), "budgets": Setting(budget_tables, "", "")}
+SCHEMA = LIMITS | GOVERNING | ALERTS | _TABLES
 
 _NEEDS = {
     "reserve": ("budget", "tokens"),
     "budget_key": ("budget", "tokens"),
     "per": ("budget_key",),
+    "hard_cap": ("budget", "tokens", "budgets"),
+    "max_output_tokens": ("budget", "tokens", "budgets"),
 }
 
 
@@ -92,6 +105,8 @@ def checked(given: Mapping[str, object]) -> dict[str, Any]:
             raise PolicyError(f"{key} is given twice")
         try:
             settings[key] = SCHEMA[key].read(value)
+        except TableError as error:
+            raise PolicyError(str(error)) from None
         except ValueError as expected:
             raise PolicyError(f"{spelt} must be {expected}, not {quoted(value)}") from None
     return settings
@@ -101,7 +116,9 @@ def _hint(key: str, value: object) -> str:
     from difflib import get_close_matches
 
     if isinstance(value, Mapping):
-        return "settings go at the top of the file, and the only table is [prices]"
+        return (
+            "settings go at the top of the file, and the only tables are [prices] and [[budgets]]"
+        )
     if close := get_close_matches(key, SCHEMA, n=1):
         return f"did you mean {close[0]}?"
     return f"the keys are {', '.join(SCHEMA)}"
@@ -110,7 +127,7 @@ def _hint(key: str, value: object) -> str:
 def conditions_from(settings: Settings, spell: Callable[[str], str] = str) -> list[Condition]:
     """The conditions that were asked for, and no defaults. `spell` names a key in an error."""
     for key, needed in _NEEDS.items():
-        if key in settings and not any(each in settings for each in needed):
+        if settings.get(key) and not any(each in settings for each in needed):
             raise PolicyError(f"{spell(key)} needs {' or '.join(map(spell, needed))} as well")
     try:
         return list(_conditions(settings))
@@ -126,9 +143,12 @@ def _conditions(settings: Settings) -> Iterator[Condition]:
         yield KillSwitch(settings["kill_file"])
     if "max_iterations" in settings:
         yield MaxIterations(settings["max_iterations"])
+    common = given("prices", "max_output_tokens") | {"hard": settings.get("hard_cap", False)}
     if given("budget", "tokens"):
-        details = given("tokens", "reserve", "prices", "per")
+        details = common | given("tokens", "reserve", "per")
         yield Budget(settings.get("budget"), key=settings.get("budget_key"), **details)
+    for table in settings.get("budgets", ()):
+        yield Budget(**common | table)
     if given("deadline", "step_deadline"):
         yield Deadline(settings.get("deadline"), step=settings.get("step_deadline"))
     if "max_failures" in settings:

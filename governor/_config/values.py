@@ -44,7 +44,7 @@ def dollars(value: object) -> float:
     return read
 
 
-def pause(value: object) -> float:
+def delay(value: object) -> float:
     if not 0 <= (seconds := _seconds(value)) < math.inf:
         raise ValueError("a time, such as 0, 500ms or 5s")
     return seconds

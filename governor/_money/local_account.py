@@ -6,9 +6,10 @@ as fast. That ends for good once the run has company, such as a child or a secon
 
 from collections import deque
 
+from governor._money.budgets import Size
 from governor._stores import rules
 from governor._stores.contract import Account, Entry, ReservationChange
-from governor._values.money import NOTHING, UNITS, Amount, PerUnit
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit
 
 
 class LocalAccount:
@@ -18,15 +19,22 @@ class LocalAccount:
         self.reserved: PerUnit = NOTHING
         self._told, self._untold_steps, self._learned = spent, 0, NOTHING
 
-    def reserve(self, ticket: str, size: PerUnit, spent: Amount, limits: PerUnit) -> bool:
+    def reserve(self, ticket: str, size: Size, spent: Amount, limits: PerUnit) -> PerUnit | None:
+        """What was reserved, if the step fits."""
         if self.ticket is not None:
-            return False
+            return None
+        reserved = list(size.most)
         for unit in UNITS:
-            limit = limits[unit]
-            if limit is not None and not rules.fits(size[unit], spent[unit], limit):
-                return False
-        self.ticket, self.reserved = ticket, size
-        return True
+            limit, most = limits[unit], reserved[unit]
+            if limit is not None:
+                if size.least and most is not None:
+                    most = reserved[unit] = rules.lowered(
+                        most, size.least[unit], limit - spent[unit]
+                    )
+                if not rules.fits(most, spent[unit], limit):
+                    return None
+        self.ticket, self.reserved = ticket, (reserved[USD], reserved[TOKENS])
+        return self.reserved
 
     def post(self, ticket: str, change: ReservationChange, learned: Amount, steps: int) -> None:
         self._untold_steps += steps

@@ -7,21 +7,25 @@ from __future__ import annotations
 
 import itertools
 import threading
-import time
+from collections import deque
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple
 
-from governor._money.budgets import RunBudget, Standing, Terms, largest_reserves
+from governor._money.budgets import Budgets, Size, Standing
 from governor._money.local_account import LocalAccount
-from governor._money.step_cost import StepCost
-from governor._money.store_client import Outbox, StoreClient
-from governor._pricing.prices import price_of
+from governor._money.step_cost import UNKNOWN, StepCost
+from governor._money.store_client import Outbox, Reentered, StoreClient
 from governor._stores.contract import RUN, Account, Claim, Entry, Request, ReservationChange
-from governor._values.allowance import Allowance
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit, exact
-from governor._values.step import Step, Usage
+from governor._values.money import NOTHING, TOKENS, USD, Amount, PerUnit, exact
+from governor._values.step import Step
+
+WHOLE_BALANCE_SECONDS = 10.0
+"""How long a step of unknown cost keeps others waiting. It may be waiting for them itself."""
+ALERT_PERCENTS = 80, 100
 
 
 @dataclass(slots=True, eq=False)
@@ -32,8 +36,12 @@ class Reservation:
     cost: StepCost = field(default_factory=StepCost)
     accounts: Sequence[tuple[Account, ...]] = ()
     """For each store. Fixed at admission, so a step that crosses midnight is billed once."""
+    size: PerUnit = NOTHING
+    """None is the whole balance."""
     posted: Amount = NOTHING
     """How much of the cost has been counted."""
+    must_be_free: bool = False
+    """It was admitted under a hard cap, with nothing to bound its own cost."""
     has_begun: bool = False
     is_counted: bool = False
     """Whether the stores have been told of the step."""
@@ -46,7 +54,7 @@ class Obstacle(NamedTuple):
     store: StoreClient
     account: Account
     standing: Standing | None
-    """The budget that the step does not fit, unless a run was killed."""
+    """The budget that the step does not fit, unless a run was killed or lost."""
 
     @property
     def need(self) -> object:
@@ -55,40 +63,38 @@ class Obstacle(NamedTuple):
         return self.account, standing and (standing.unit, standing.limit, standing.needed)
 
 
-class Unpriced(NamedTuple):
-    """A cost that a budget cannot count."""
-
-    budget: RunBudget
-    unit: int
-    usage: Usage | None
-
-
 class Spending:
     def __init__(
-        self, run_id: str, writer: str, store: StoreClient, parent: Spending | None
+        self, run_id: str, writer: str, store: StoreClient, parent: Spending | None, *, alerts: bool
     ) -> None:
-        self._run_id, self._writer, self._store = run_id, writer, store
+        """`alerts` says that this run can tell someone when a shared budget runs low."""
+        self._run_id, self._store, self._opener, self._has_alerts = run_id, store, writer, alerts
         self._ancestors: list[Spending] = [parent, *parent._ancestors] if parent else []
-        self._runs = [(each._store, each._run_id) for each in (self, *self._ancestors)]
-        self._lock: threading.RLock = parent._lock if parent else threading.RLock()
-        # An ancestor may use another store, or another URL for this one: hence a writer for each.
-        self._outboxes = [
-            Outbox(each, writer, run_id) if each is store else Outbox(each, f"{writer}+{n}", None)
-            for n, each in enumerate(dict(self._runs))
-        ]
+        self.budgets: Budgets = Budgets(run_id, store, parent.budgets if parent else None)
+        self._write_as(writer, parent._lock if parent else threading.RLock())
         self.is_durable: bool = store.is_durable or (parent is not None and parent.is_durable)
         self.spent = NOTHING
         self.largest: list[int | None] = [None, None]
         """The dearest step so far, in each unit."""
-        self._budgets: list[RunBudget] = list(parent._budgets) if parent else []
-        self._own_reserves: PerUnit = (None, None)
-        self._reserves: PerUnit = largest_reserves(self._budgets) if parent else (None, None)
-        self._terms = Terms(self._runs, (), [], 0.0)
+        self.has_unknown_cost = False
+        self.is_forked = False
+        """Other processes take this run's steps too, so only the store knows its totals."""
+        self.steps_in_store = 0
+        self.alerts: deque[tuple[Standing, int]] = deque()
+        """Those that this run was the first to raise, with their percentages."""
         self._local: LocalAccount | None = None
         self._between_steps: Reservation | None = None
         self._numbers = itertools.count(1)
-        # Each account's spending when a reservation was last tried, and this run's then.
-        self._seen: tuple[dict[tuple[StoreClient, Account], Amount], Amount] = {}, NOTHING
+
+    def _write_as(self, writer: str, lock: threading.RLock) -> None:
+        self._writer = writer
+        self._lock: threading.RLock = lock
+        self.outbox = Outbox(self._store, writer, self._run_id)
+        """It also takes the run's saved state and its timeline."""
+        # An ancestor may use another store, or another URL for this one: hence a writer for each.
+        others = list(dict(self.budgets.runs))[1:]
+        self._outboxes = [self.outbox]
+        self._outboxes += [Outbox(each, f"{writer}+{n}", None) for n, each in enumerate(others, 1)]
 
     # Opening and closing
 
@@ -100,34 +106,45 @@ class Spending:
         for outbox in self._outboxes:
             outbox.store.detach(self)
 
+    def note_fork(self) -> None:
+        self.is_forked = self._store.is_durable
+
+    def move_to_fork(self, writer: str, lock: threading.RLock) -> None:
+        """What is queued is the original process's to send, and so are its sequence numbers."""
+        self._write_as(writer, lock)
+        self.note_fork()
+
+    def read_totals(self) -> None:
+        """Blocks. Learn what forked workers have added."""
+        with suppress(StoreError):
+            if stored := self._store.call(lambda store: store.run(self._run_id)):
+                self._raise_spent_to(Amount(exact(stored.spent), stored.tokens))
+                self.steps_in_store = stored.iterations
+
+    def _raise_spent_to(self, total: Amount) -> None:
+        with self._lock:
+            self.spent = Amount(*map(max, self.spent, total))
+
     def resume(
         self,
         spent: Amount,
         largest: Sequence[int | None],
+        has_unknown_cost: bool,
         left_open: Sequence[Reservation],
         lapsed: Sequence[Reservation],
     ) -> None:
         """`spent` includes the `lapsed` ones, which the store refunds once they are recorded."""
         for reservation in left_open:
-            reservation.accounts = [*reservation.accounts, *self._terms.accounts[1:]]
+            reservation.accounts = [*reservation.accounts, *self.budgets.terms.accounts[1:]]
         for reservation in lapsed:
             spent = spent.minus(reservation.cost.still_reserved())
-        self.spent, self.largest = spent, list(largest)
+        self.spent, self.largest, self.has_unknown_cost = spent, list(largest), has_unknown_cost
 
-    def bind(self, allowances: Sequence[Allowance], *, is_enforced: bool, is_alone: bool) -> None:
-        """`is_alone` says that no other process will take the run up."""
-        own = [RunBudget(each, self._run_id, self._store, is_enforced) for each in allowances]
-        if own:
-            self._budgets = own + self._budgets
-            # An ancestor's reserve= describes its own steps: here it is a price of last resort.
-            mine, inherited = largest_reserves(own), self._reserves
-            self._own_reserves = mine
-            self._reserves = mine[USD] or inherited[USD], mine[TOKENS] or inherited[TOKENS]
-        self.read_limits()
-        shares = bool(self._ancestors) or {each.key for each in allowances} - {None}
-        if is_alone and not (shares or self.is_durable):
+    def keep_local_account(self) -> None:
+        """If it can. The caller knows that no other process will take the run up."""
+        if not (self.is_durable or self.budgets.are_shared):
             self._local = LocalAccount(self.spent)
-            self._seen = {(self._store, Account(RUN, self._run_id)): self.spent}, self.spent
+            self.budgets.hear_balance(self._store, Account(RUN, self._run_id), NOTHING, NOTHING)
 
     def share(self) -> None:
         """The run has company, or is ending, so the store keeps its account from now on."""
@@ -135,78 +152,117 @@ class Spending:
             self._report_local_account()
             local, self._local = self._local, None
             if local and local.ticket is not None:
-                unlimited = tuple(map(Claim, self._terms.accounts[0]))
-                self._store.reserve(Request(local.ticket, self._run_id, unlimited, local.reserved))
+                unlimited = tuple(map(Claim, self.budgets.terms.accounts[0]))
+                with suppress(Reentered):  # only a close comes that way, and it needs none
+                    self._store.reserve(
+                        Request(local.ticket, self._run_id, unlimited, local.reserved)
+                    )
+                self._limit_whole_balance(Reservation(local.ticket, size=local.reserved))
 
     def _report_local_account(self) -> None:
-        with self._lock:
+        with self._lock, suppress(Reentered):
             if self._local:
-                own, accounts = self._outboxes[0], self._terms.accounts[0]
-                self._local.report(self.spent, next(self._numbers), accounts, own.entries)
-                own.send()
+                accounts = self.budgets.terms.accounts[0]
+                self._local.report(self.spent, next(self._numbers), accounts, self.outbox.entries)
+                self.outbox.send()
 
     # Reserving
-
-    def read_limits(self) -> None:
-        """It raises what a user's own function for a limit does."""
-        limits = [budget.allowance.limits() for budget in self._budgets]
-        if limits != self._terms.limits or time.time() // 3600 != self._terms.hour:
-            self._terms = Terms(self._runs, self._budgets, limits, time.time())
 
     def new_reservation(self) -> Reservation:
         return Reservation(f"{self._writer}-{next(self._numbers)}")
 
-    def step_size(self) -> PerUnit:
-        """What to reserve: nothing in a unit with no limit, and None for the whole balance."""
-        limits, reserves, largest = self._terms.lowest, self._own_reserves, self.largest
-        return (
-            (reserves[USD] or largest[USD]) if limits[USD] else 0,
-            (reserves[TOKENS] or largest[TOKENS]) if limits[TOKENS] else 0,
-        )
+    def is_ours(self, reservation: Reservation) -> bool:
+        """A forked worker also sees the steps that the original process has in flight."""
+        return self._writer == self._opener or reservation.ticket.startswith(self._writer)
 
-    def reserve_locally(self, reservation: Reservation) -> bool:
-        """Reserve a step's size without the store, if the run is alone and the step fits."""
+    def reserve_locally(self, reservation: Reservation, size: Size) -> bool:
+        """Reserve without the store, if the run is alone and the step fits."""
         with self._lock:
-            local, size = self._local, self.step_size()
-            if local and local.reserve(reservation.ticket, size, self.spent, self._terms.lowest):
-                reservation.cost.expect(size)
-                return True
-            return False
+            local, limits = self._local, self.budgets.terms.lowest
+            reserved = (
+                local.reserve(reservation.ticket, size, self.spent, limits) if local else None
+            )
+            if reserved:
+                _expect(reservation, reserved, size)
+            return reserved is not None
 
     def reserve(
-        self, reservation: Reservation, lineage: tuple[str, ...], side_call: int | None = None
+        self,
+        reservation: Reservation,
+        size: Size,
+        lineage: tuple[str, ...],
+        *,
+        is_step: bool = True,
+        is_trial: bool = False,
     ) -> Obstacle | None:
-        """Blocks. Reserve in every store, or in none and say what is in the way.
-
-        `side_call` is the expected dollars of something that is no step.
-        """
+        """Blocks. Reserve in every store, or in none and say what is in the way."""
         if self._local:
             self.share()
-        terms, size = self._terms, self.step_size()
-        if side_call is not None:
-            size = (side_call if terms.lowest[USD] else 0), 0
+        terms, most, obstacle = self.budgets.terms, size.most, None
         reservation.accounts = terms.accounts
-        balances, spent, obstacle = {}, self.spent, None
         for outbox, claims in zip(self._outboxes, terms.claims, strict=True):
-            store, run_id = outbox.store, outbox.run_id if side_call is None else None
+            store, run_id, own = outbox.store, outbox.run_id if is_step else None, self.spent
             if not outbox.is_empty:
                 outbox.send()
-            reply = store.reserve(Request(reservation.ticket, run_id, claims, size, lineage))
-            reservation.cost.expect(size := reply.size)
-            for claim, amount in zip(claims, reply.spent, strict=True):
-                balances[store, claim.account] = amount
+            request = Request(
+                reservation.ticket,
+                run_id,
+                claims,
+                most,
+                lineage,
+                self._opener,
+                size.least,
+                size.likely,
+                is_trial,
+                self.is_forked,
+            )
+            reply = store.reserve(request)
+            _expect(reservation, most := reply.size, size)
+            self.budgets.hear_reply(store, claims, reply, own)
+            if self.is_forked and run_id is not None:
+                self._raise_spent_to(reply.spent[0])
+                self.steps_in_store = reply.steps
             if reply.decision != "granted":
-                claim, unit, standing = claims[reply.claim], reply.unit, None
-                if reply.decision != "killed" and (limit := claim.limits[unit]):
-                    budget, used = terms.budget_behind(store, claim, unit), reply.spent[reply.claim]
-                    standing = Standing(budget, claim.account, unit, limit, used[unit], size[unit])
-                obstacle = Obstacle(reply.decision, store, claim.account, standing)
+                account, standing = claims[reply.claim].account, None
+                if reply.decision in ("wait", "refused"):
+                    standing = self.budgets.in_the_way(terms, store, account, reply)
+                obstacle = Obstacle(reply.decision, store, account, standing)
                 break
-        self._seen = balances, spent
-        if obstacle and obstacle.store is not self._store:
+        if obstacle is None and not is_trial:
+            self._limit_whole_balance(reservation)
+        elif obstacle and obstacle.store is not self._store:
             self.release(reservation)
             self.send()
+        is_refusal = obstacle and obstacle.decision == "refused" and is_step
+        self._raise_alerts(obstacle.standing if obstacle and is_refusal else None)
         return obstacle
+
+    def _limit_whole_balance(self, reservation: Reservation) -> None:
+        if None in reservation.size:
+            expire = partial(self._free_whole_balance, reservation)
+            self._store.set_timer(reservation.ticket, WHOLE_BALANCE_SECONDS, expire)
+
+    def _free_whole_balance(self, reservation: Reservation) -> None:
+        # Not through the step's own reservation, whose cost another thread may be adding to.
+        self.free(Reservation(reservation.ticket, accounts=reservation.accounts))
+        self.send_later()
+
+    def _raise_alerts(self, refused: Standing | None = None) -> None:
+        """Blocks. The store says whether any process has raised the same one before."""
+        if not (self._has_alerts and self.budgets.are_shared):
+            return
+        due = [
+            (each, percent)
+            for each in self.budgets.standings(None, self.largest)
+            for percent in ALERT_PERCENTS
+            if each.spent * 100 >= each.limit * percent
+        ]
+        with suppress(StoreError):  # then the next step raises it
+            for standing, percent in [*due, *([(refused, 100)] if refused else [])]:
+                budget = standing.budget
+                mark = f"alert{percent}" if budget.is_enforced else f"dry-alert{percent}"
+                if budget.allowance.key and budget.store.is_first_to_mark(standing.account, mark):
+                    self.alerts.append((standing, percent))
 
     def release(self, reservation: Reservation) -> None:
         """End a reservation that no step follows, with whatever its cost now is."""
@@ -227,37 +283,37 @@ class Spending:
 
     # Charging
 
-    def price(self, step: Step) -> float | None:
-        """In dollars. It raises what a user's `prices=` does."""
+    def price(self, step: Step) -> tuple[float | None, bool]:
+        """Dollars, and whether the price is a guess. It raises what a user's `prices=` does."""
         # No tokens at all is how some servers say that they did not count.
-        if step.cost is None and step.usage is not None and _tokens(step):
-            return price_of(step.usage, [budget.allowance.price for budget in self._budgets])
-        return step.cost
+        if step.cost is not None or step.usage is None or not _tokens(step):
+            return step.cost, False
+        return self.budgets.price(step.usage)
+
+    def between_steps(self) -> Reservation:
+        """For charges with no step in flight. They belong to one recorded without `admit()`."""
+        self._between_steps = self._between_steps or self.new_reservation()
+        return self._between_steps
 
     def charge(
         self,
-        reservation: Reservation | None,
+        reservation: Reservation,
         spent: Step,
         usd: float | None,
         *,
         final: bool,
         partial: bool,
-    ) -> StepCost:
-        """With no reservation, the charge belongs to a step that is recorded without `admit()`."""
-        if reservation is None:
-            reservation = self._between_steps = self._between_steps or self.new_reservation()
-            final = False
-        elif reservation.is_counted:
+    ) -> None:
+        if reservation.is_counted:
             self._take_back_estimates(reservation)
         amount = None if usd is None else exact(usd), _tokens(spent)
         if spent.usage and spent.usage.estimated and usd is not None:
             reservation.cost.add_estimate(amount)
         elif partial:
-            reservation.cost.add_at_least(amount, self._reserves)
+            reservation.cost.add_at_least(amount, self.budgets.reserves)
         else:
-            reservation.cost.add(amount, spent.usage, self._reserves)
+            reservation.cost.add(amount, spent.usage, self.budgets.reserves)
         self._post(reservation, "empty" if final else "shrink", final)
-        return reservation.cost
 
     def begin(self, reservation: Reservation, *, has_run: bool) -> None:
         """A step that has already run takes the charges that were made with none in flight."""
@@ -282,7 +338,8 @@ class Spending:
         elif has_failed and step.usage is None:
             cost.complete_failed(amount, step.error)
         else:
-            cost.complete(amount, step.usage, self._reserves)
+            cost.complete(amount, step.usage, self.budgets.reserves)
+        self.has_unknown_cost |= cost.certainty[USD] is UNKNOWN and step.error is None
         self._post(reservation, "drop", True, 0 if reservation.is_counted else 1)
 
     def _take_back_estimates(self, reservation: Reservation) -> None:
@@ -308,8 +365,10 @@ class Spending:
             if self._local:
                 self._local.post(ticket, change, learned, steps)
             else:
+                if change != "shrink":
+                    self._store.cancel_timer(ticket)
                 number, is_estimated = next(self._numbers), cost.is_estimated or due.usd < 0
-                for accounts in reservation.accounts or self._terms.accounts:
+                for accounts in reservation.accounts or self.budgets.terms.accounts:
                     entries.append(
                         Entry(number, ticket, accounts, due, change, learned, is_estimated, steps)
                     )
@@ -330,31 +389,10 @@ class Spending:
         learned = usd or 0, tokens or 0
         return cost.paid if learned == cost.paid else Amount(*learned)
 
-    def unpriced(self, cost: StepCost) -> Unpriced | None:
-        """A budget cannot guard spending that it cannot count."""
-        for unit in UNITS:
-            if cost.unpriced[unit]:
-                for budget, _, limits in self._terms.budgets:
-                    if limits[unit] and (budget.is_enforced or budget.run_id == self._run_id):
-                        return Unpriced(budget, unit, cost.usage)
-        return None
-
     def standings(self) -> Iterator[Standing]:
-        """Each budget as the last reservation found it, plus what this run has spent since."""
-        balances, spent_then = self._seen
-        since = self.spent.minus(spent_then)
-        for budget, account, limits in self._terms.budgets:
-            balance = balances.get((budget.store, account))
-            for unit, limit in enumerate(limits):
-                if limit is not None and balance is not None:
-                    needed = self._own_reserves[unit] or self.largest[unit]
-                    spent = balance[unit] + since[unit]
-                    yield Standing(budget, account, unit, limit, spent, needed)
+        return self.budgets.standings(self.spent, self.largest)
 
     # Telling the stores
-
-    def save(self, snapshot: str | None, ending: str | None = None, *, park: bool = False) -> None:
-        self._outboxes[0].save(snapshot, ending, park)
 
     @property
     def has_unsent(self) -> bool:
@@ -362,17 +400,28 @@ class Spending:
 
     def send(self) -> StoreError | None:
         """Blocks. What a store does not take now is delivered later, so nothing is raised."""
-        failure = None
+        failure, own = None, self.spent
         for outbox in self._outboxes:
             try:
-                outbox.send()
+                for account, spent in outbox.send().items():
+                    self.budgets.hear_balance(outbox.store, account, spent, own)
+            except Reentered:
+                self.send_later()
+                return None
             except StoreError as error:
                 failure = error
+        if failure is None:
+            self._raise_alerts()
         return failure
 
     def send_later(self) -> None:
         for outbox in self._outboxes:
             outbox.store.send_later(outbox)
+
+
+def _expect(reservation: Reservation, reserved: PerUnit, size: Size) -> None:
+    reservation.size = reserved
+    reservation.cost.expect(size.likely or reserved, size.likely is not None)
 
 
 def _tokens(step: Step) -> int | None:

@@ -39,10 +39,14 @@ class StepCost:
     has_children: bool = False
     """A step that ran a child and names no cost of its own has none."""
     is_complete: bool = False
+    is_quoted: bool = False
+    """The estimate comes from the request itself, and so outranks `reserve=`."""
+    has_guessed_price: bool = False
+    """The tokens were reported, but their price is that of a related model."""
 
     @property
     def is_estimated(self) -> bool:
-        return self.certainty[USD] >= ESTIMATED
+        return self.certainty[USD] >= ESTIMATED or self.has_guessed_price
 
     def total(self, unit: int) -> int | None:
         return None if self.certainty[unit] is UNKNOWN and not self.paid[unit] else self.paid[unit]
@@ -55,8 +59,15 @@ class StepCost:
     def still_reserved(self) -> Amount:
         return Amount(*[max((self.estimate[u] or 0) - self.paid[u], 0) for u in UNITS])
 
-    def expect(self, estimate: PerUnit) -> None:
-        self.estimate = estimate
+    def expect(self, estimate: PerUnit, is_quoted: bool = False) -> None:
+        self.estimate, self.is_quoted = estimate, is_quoted
+
+    def note_guessed_price(self) -> None:
+        self.has_guessed_price = True
+
+    def forgive(self) -> None:
+        """A person has let the run go on, although this cost is unknown."""
+        self.unpriced = False, False
 
     def note_child(self) -> None:
         self.has_children = True
@@ -68,9 +79,11 @@ class StepCost:
         self._add(usd, self._worked(TOKENS, cost, reserves, cost[USD] is None))
 
     def add_at_least(self, floor: PerUnit, reserves: PerUnit) -> None:
-        """A call that was cut off costs no less than it was seen to, nor than was expected."""
+        """A call that was cut off costs what it was seen to, or more if more was expected."""
 
         def charge(unit: int) -> _Charge:
+            if self.is_quoted and (seen := floor[unit]):
+                return seen, ESTIMATED, False
             due, certainty, _ = _guess(reserves[unit] or self.estimate[unit])
             return max(due, floor[unit] or 0), certainty, not due
 

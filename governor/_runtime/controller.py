@@ -7,39 +7,53 @@ in `decision.py`. Ctrl-C may arrive anywhere, so `cut_short` and `close` can be 
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from governor._conditions.contract import Condition, flattened
 from governor._escalation.transcript import render
+from governor._money.budgets import Size, raised
 from governor._money.spending import Obstacle, Reservation, Spending
 from governor._money.step_cost import StepCost
-from governor._runtime import decision, saved_state
+from governor._money.ticker import Ticker
+from governor._runtime import decision, listing, saved_state
 from governor._runtime.context import caller, enclosing, is_inside
 from governor._runtime.decision import CONTINUE, CUT_SHORT, KILLED, Ask, Decision, Facts
 from governor._runtime.escalation import Escalator, Occasion
 from governor._runtime.events import Events
 from governor._runtime.judging import Hearing, check_work
 from governor._runtime.limits import Clock, Limits
+from governor._runtime.pause import LAPSED, PAUSING, Pause, Ruling, Rulings
 from governor._runtime.policy import Options, Policy
 from governor._runtime.refusals import Refusals, Refused
 from governor._runtime.saved_state import LeftOpen, SavedState
 from governor._runtime.state import COUNTED, Admission, Event, Phase, RunState, Stage, Tenure
-from governor._runtime.waiting import ASYNC, Cancellation, Interrupted, Waiter, Work, waking
+from governor._runtime.waiting import (
+    ASYNC,
+    BLOCKING,
+    Cancellation,
+    Interrupted,
+    Waiter,
+    Work,
+    finish,
+    waking,
+)
 from governor._stores.contract import LEASE_SECONDS, Opened, Opening
+from governor._values.allowance import Quote
 from governor._values.clip import clip
 from governor._values.errors import Stopped, StoreError, is_cancellation
-from governor._values.money import dollars
+from governor._values.money import NOTHING, dollars
 from governor._values.outcome import Outcome, Status
 from governor._values.step import Step, stamped
-from governor._values.stop import Kind, Stop, stop_behind
+from governor._values.stop import Kind, Shortfall, Stop, stop_behind
 from governor._values.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -47,7 +61,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+LONG_WAIT_SECONDS = 5.0
+LONGEST_WAIT_SECONDS = 600.0
+"""For reserved money, while nothing is spent. The steps that have it may be waiting for us."""
+
 _open_runs: set[Controller] = set()
+_paused_runs: set[Controller] = set()
 
 
 class Controller:
@@ -67,13 +86,18 @@ class Controller:
         self._ancestors: list[Controller] = [parent, *parent._ancestors] if parent else []
         self._lock = threading.RLock()
         self._mode, self._store = policy.mode, policy.store
-        self._clock = Clock(options.time)
+        self.may_pause = any(each.policy.pause for each in (self, *self._ancestors))
+        inherits_pauses = parent is not None and parent.may_pause
+        self._clock: Clock = Clock(
+            parent._clock.unpaused_time if parent and inherits_pauses else options.time
+        )
         self._state = RunState(policy.conditions, is_decorated=options.is_decorated)
         limits, spending = (parent._limits, parent._spending) if parent else (None, None)
-        self._limits: Limits = Limits(
-            policy, self.id, self._state, self._clock, options.ended_by, limits
+        self._limits: Limits = Limits(policy, self.id, self._state, self._clock, options, limits)
+        self._spending: Spending = Spending(
+            self.id, self._writer, self._store, spending, alerts=policy.log.is_on
         )
-        self._spending: Spending = Spending(self.id, self._writer, self._store, spending)
+        self._budgets, self._rulings = self._spending.budgets, Rulings(self._store, self.id)
         self._events = Events(
             policy.log, self.id, options.session_id, is_dry_run=self._mode.is_dry_run
         )
@@ -84,6 +108,8 @@ class Controller:
         self._loop = Cancellation()
         self._outcome: tuple[object, Outcome] | None = None
         self._has_left_context = False
+        self._forked_from: int | None = None
+        """In a forked worker: the process that has the run, and alone saves and ends it."""
 
     # Opening
 
@@ -93,10 +119,11 @@ class Controller:
         self._spending.attach()
         if self.parent:
             self.parent._adopt_child()
-        opened, left_open = Opened(), None
+        opened, left_open, pause = Opened(), None, None
         try:
             if taken := await self._take_from_store(waiter):
-                opened, left_open = taken, self._resume(taken)
+                saved = self._resume(opened := taken)
+                left_open, pause = saved.left_open, saved.pause
             else:
                 self._fail(self._limits.interruption() or decision.OPEN_ELSEWHERE)
         except StoreError as error:
@@ -105,6 +132,11 @@ class Controller:
         if left_open and left_open.stop and await self._still_stands(waiter, left_open.stop):
             self._handle(Event.DECIDE, left_open.stop)
             self._events.ended_earlier()
+        elif pause and pause.name:
+            self._events.paused_earlier(pause)
+            self._pause(pause)
+        elif pause and await self._still_stands(waiter, pause.stop):
+            self._pause_for(pause.stop)  # a restart is no approval
         if opened.killed:
             self._handle(Event.RESUME_KILLED, KILLED)
         if not left_open:
@@ -114,29 +146,35 @@ class Controller:
                 resumed=opened.resumed,
                 abandoned=len(opened.abandoned),
             )
+        if pause:
+            await self._tend_pause(waiter)
 
     def _adopt_child(self) -> None:
         self._spending.share()
         with self._lock:
             self._state.note_child()
             for admission in self._state.in_flight.values():
-                if is_inside(admission, caller()):
+                if is_inside(admission, caller()) and not self.options.is_served:
                     admission.reservation.cost.note_child()
 
     async def _take_from_store(self, waiter: Waiter) -> Opened | None:
         """Wait out another holder of the id: a hook that runs beside us, or a crashed process."""
         if any(each.id == self.id and each._store is self._store for each in self._ancestors):
             return None
-        is_named, session_id = self.options.run_id is not None, self.options.session_id
-        opening = Opening(self.id, self._writer, is_named, self._parent_id, session_id)
-        give_up_at, pause = time.monotonic() + 3 * LEASE_SECONDS, 0.005
+        options, labels = self.options, listing.label_lines(self.labels)
+        is_named = options.run_id is not None and not options.is_served
+        opening = Opening(
+            self.id, self._writer, is_named, self._parent_id, options.session_id, labels
+        )
+        patience = math.inf if options.is_served else 3 * LEASE_SECONDS
+        give_up_at, pause = time.monotonic() + patience, 0.005
         while not (opened := await self._call(waiter, partial(self._store.open_run, opening))):
             if time.monotonic() > give_up_at or self._limits.interruption():
                 break
             await waiter.wakeup().wait(pause := min(pause * 2, 0.1))
         return opened
 
-    def _resume(self, opened: Opened) -> LeftOpen | None:
+    def _resume(self, opened: Opened) -> SavedState:
         try:
             saved = saved_state.decode(opened.snapshot)
         except (ValueError, LookupError, TypeError) as error:
@@ -149,47 +187,84 @@ class Controller:
         ]
         # The store has counted a lapsed step, and takes that back once it is recorded.
         iterations = opened.steps + len(opened.abandoned) - len(lapsed)
-        self._spending.resume(opened.spent, saved.largest, left.reservations, lapsed)
+        self._spending.resume(
+            opened.spent, saved.largest, saved.has_unknown_cost, left.reservations, lapsed
+        )
         self._state.resume(
-            iterations, saved.nudges, left.nudge, saved.user_messages, saved.conditions, in_flight
+            iterations,
+            saved.nudges,
+            left.nudge,
+            saved.user_messages,
+            saved.conditions,
+            in_flight,
+            saved.extra,
+            saved.child_steps,
         )
         self._clock.advance_to(saved.elapsed)
         self._escalator.resume(saved.escalations)
         self._state.open()
-        return saved.left_open
+        return saved
 
     def _bind_budgets(self) -> None:
-        allowances = []
+        allowances, state = [], self._state
         for condition in self.policy.budgets:
             try:
-                allowances.append(condition._allowance(self.run))
+                if allowance := condition._allowance(self.run):
+                    allowances.append(allowance)
             except Exception as error:
                 self._fail(decision.guard_raised(f"{condition._title()}(key=)", error))
-        self._spending.bind(
-            list(filter(None, allowances)),
-            is_enforced=bool(self._mode.limits(allowances)),
-            is_alone=not self.options.keep_open,
-        )
+        if self.may_pause or state.extra.money != NOTHING:
+            allowances = [raised(each, lambda: state.extra.money) for each in allowances]
+        self._budgets.bind(allowances, is_enforced=bool(self._mode.limits(allowances)))
+        self._read_limits()
+        if not self.options.keep_open:
+            self._spending.keep_local_account()
+
+    def _read_limits(self) -> None:
+        try:
+            self._budgets.read_limits()
+        except Exception as error:
+            self._fail(decision.guard_raised("Budget(usd)", error))
 
     async def _still_stands(self, waiter: Waiter, stop: Stop) -> bool:
         """A resumed run is judged by the limits given now."""
-        if stop.kind is not Kind.LIMIT or self._limits.obstruction():
-            return True
-        reservation = self._spending.new_reservation()
-        try:
-            obstacle = await self._reserve(waiter, reservation, self._lineage(None))
-            return obstacle is not None and obstacle.decision != "wait"
-        except StoreError:
-            return True
-        finally:
-            self._spending.release(reservation)
+        with suppress(StoreError):
+            return stop.kind is not Kind.LIMIT or not await self._call(waiter, self._would_fit)
+        return True
+
+    def _would_fit(self) -> bool:
+        """Blocks. Whether the limits now leave room for a step."""
+        return self._trial() is None
+
+    def _trial(self) -> Stop | None:
+        """Blocks. What would refuse a step now. Nothing is reserved."""
+        self._read_limits()
+        if stop := self._limits.obstruction():
+            return stop
+        spending, size = self._spending, self._budgets.step_size(self._spending.largest, None)
+        lineage = self._lineage(None)
+        obstacle = spending.reserve(spending.new_reservation(), size, lineage, is_trial=True)
+        is_refused = obstacle is not None and obstacle.decision != "wait"
+        return decision.refused(obstacle, self.id) if obstacle and is_refused else None
+
+    def try_opening(self) -> Stop | None:
+        """Blocks. What would refuse the first step of this run, which is never opened."""
+        self._bind_budgets()
+        stop = self._trial()
+        self._report_budgets()
+        return stop
 
     # Admitting
 
     async def admit(
-        self, waiter: Waiter, *, is_managed: bool = False, user: str | None = None
+        self,
+        waiter: Waiter,
+        *,
+        is_managed: bool = False,
+        user: str | None = None,
+        quote: Callable[[], Quote] | None = None,
     ) -> str:
-        found = await self.try_admit(waiter, is_managed=is_managed, user=user)
+        found = await self.try_admit(waiter, is_managed=is_managed, user=user, quote=quote)
         if isinstance(found, str):
             return found
         with self._lock:
@@ -200,23 +275,43 @@ class Controller:
         raise Refused(self, self.id) from None
 
     async def try_admit(
-        self, waiter: Waiter, *, is_managed: bool = False, user: str | None = None
+        self,
+        waiter: Waiter,
+        *,
+        is_managed: bool = False,
+        user: str | None = None,
+        quote: Callable[[], Quote] | None = None,
     ) -> str | Stop:
-        """Put a step in flight and give its ticket, or give the stop that refuses it."""
-        state, asker = self._state, caller()
-        if user or state.in_flight:
+        """Put a step in flight and give its ticket, or give the stop that refuses it.
+
+        `quote` tells of a model's request, and is called only if the reservation depends on it.
+        """
+        state, asker, quote = self._state, caller(), quote and cache(quote)
+        if user:
             with self._lock:
-                if user:
-                    self._hear(user)
-                if not (state.stop or self._limits.interruption()) and (
-                    left := state.take_over(asker)
-                ):
-                    return left.ticket
-        reservation = self._spending.new_reservation()
-        admission = Admission(reservation, asker, threading.get_ident(), is_managed)
-        if stop := await self._start(waiter, admission, has_run=False):
-            return self._handle(Event.REFUSE, stop)
-        return admission.ticket
+                self._hear(user)
+        while True:
+            if (self.may_pause or state.pause) and (stop := await self._wait_out_pauses(waiter)):
+                return self._handle(Event.REFUSE, stop)
+            if state.in_flight and not self.options.is_served:
+                with self._lock:
+                    if not (state.stop or self._limits.interruption()) and (
+                        left := state.take_over(asker)
+                    ):
+                        return left.ticket
+            reservation = self._spending.new_reservation()
+            admission = Admission(reservation, asker, threading.get_ident(), is_managed, quote)
+            if (stop := await self._start(waiter, admission, has_run=False)) is None:
+                return admission.ticket
+            if not self._pause_for(replace(stop, yields=False)):
+                return self._handle(Event.REFUSE, stop)
+
+    def output_limit(self, ticket: str) -> int | None:
+        """Under a hard cap, the most tokens that this step's reply may have."""
+        admission = self._state.in_flight[ticket]
+        if self._budgets.hard is None or admission.quote is None:
+            return None
+        return self._budgets.output_limit(admission.quote(), admission.reservation.size)
 
     def _hear(self, message: str) -> None:
         self._state.hear(message)
@@ -226,8 +321,10 @@ class Controller:
     async def _start(self, waiter: Waiter, admission: Admission, *, has_run: bool) -> Stop | None:
         """Kill? Limits? Then reserve the money, waiting for other steps' if need be."""
         state, spending, reservation = self._state, self._spending, admission.reservation
+        if self._forked_from is not None:
+            self._work_in_a_fork()
         with self._lock:
-            spending.read_limits()
+            size = self._size_of(admission)
             if stop := self._limits.obstruction() or (
                 state.in_flight and self._unpriced_in_flight()
             ):
@@ -236,21 +333,23 @@ class Controller:
                 raise RuntimeError(
                     f"run {self.id} was left open in the store; start() it again first"
                 )
-            if not state.in_flight and spending.reserve_locally(reservation):
+            if not state.in_flight and spending.reserve_locally(reservation, size):
                 return self._begin(admission, has_run)
             lineage = self._lineage(admission.caller)
             self._free_outer_reservations(admission.caller)
         may_be_reserved = True
         try:
-            obstacle = await self._reserve(waiter, reservation, lineage)
-            if obstacle and obstacle.decision == "wait" and not has_run:
-                obstacle = await self._wait_in_line(waiter, admission, obstacle)
-            may_be_reserved = obstacle is None
+            found: Obstacle | Stop | None = await self._reserve(waiter, reservation, size, lineage)
+            if isinstance(found, Obstacle) and found.decision == "wait":
+                found = None if has_run else await self._wait_in_line(waiter, admission, found)
+            may_be_reserved = found is None
             with self._lock:
+                if spending.is_forked:
+                    state.hear_of_steps(spending.steps_in_store, have_ended=False)
+                if isinstance(found, Obstacle):
+                    found = decision.refused(found, self.id)
                 # Again, since time has passed and other callers may have taken the last steps.
-                stop = self._limits.obstruction()
-                if stop is None and obstacle and obstacle.decision != "wait":
-                    stop = decision.refused(obstacle, self.id)
+                stop = self._limits.obstruction() or found or self._pausing_stop()
                 return stop or self._begin(admission, has_run)
         except StoreError as error:
             may_be_reserved = False
@@ -264,10 +363,29 @@ class Controller:
                 spending.release(reservation)
                 await self._send(waiter)
 
+    def _size_of(self, admission: Admission) -> Size:
+        budgets = self._budgets
+        self._read_limits()
+        try:
+            size = budgets.step_size(self._spending.largest, admission.quote)
+        except Exception as error:
+            self._fail(decision.guard_raised("Budget(prices=)", error))
+            return Size(NOTHING)
+        if budgets.hard and None in size.most:
+            # A driver's step may leave all its spending to model calls inside it.
+            if not admission.is_managed:
+                self._fail(decision.unbounded(budgets.hard))
+            admission.reservation.must_be_free = True
+            return Size(NOTHING)
+        return size
+
     def _begin(self, admission: Admission, has_run: bool) -> Stop | None:
         overlooked = self._mode.overlooked(self._limit_in_the_way)
         self._state.begin(admission, None if has_run else self._clock.elapsed, overlooked)
         self._spending.begin(admission.reservation, has_run=has_run)
+        for ancestor in self._ancestors:
+            if ancestor.options.counts_children:
+                ancestor._state.count_child_step()
         return None
 
     def _limit_in_the_way(self) -> Stop | None:
@@ -282,6 +400,8 @@ class Controller:
 
     def _lineage(self, asker: object) -> tuple[str, ...]:
         """The steps that cannot end while this caller waits: its own, and all its ancestors'."""
+        if self.options.is_served:
+            return ()
         own = list(self._state.in_flight.values())
         tickets = [each.ticket for each in own if is_inside(each, asker)]
         for ancestor in self._ancestors:
@@ -295,36 +415,52 @@ class Controller:
         first.
         """
         for outer in self._state.in_flight.values():
-            if outer.ticket in enclosing.get():
+            if not self._spending.is_ours(outer.reservation):
+                pass
+            elif outer.ticket in enclosing.get():
                 self._spending.delegate(outer.reservation)
-            elif outer.caller is asker and None in outer.reservation.cost.estimate:
+            elif outer.caller is asker and None in outer.reservation.size:
                 self._spending.free(outer.reservation)
 
     async def _reserve(
-        self, waiter: Waiter, reservation: Reservation, lineage: tuple[str, ...]
+        self, waiter: Waiter, reservation: Reservation, size: Size, lineage: tuple[str, ...]
     ) -> Obstacle | None:
-        return await self._call(waiter, partial(self._spending.reserve, reservation, lineage))
+        found = await self._call(
+            waiter, partial(self._spending.reserve, reservation, size, lineage)
+        )
+        self._report_budgets()
+        return found
 
     async def _wait_in_line(
         self, waiter: Waiter, admission: Admission, obstacle: Obstacle
-    ) -> Obstacle | None:
+    ) -> Obstacle | Stop | None:
         wakeup, lineage = waiter.wakeup(), self._lineage(admission.caller)
         if waiter.holds_up_a_loop():  # and so every step on that loop, whatever its run
-            steps = (s for run in _open_runs.copy() for s in list(run._state.in_flight.values()))
-            lineage += tuple(each.ticket for each in steps if each.thread == admission.thread)
+            steps = [s for run in _open_runs.copy() for s in list(run._state.in_flight.values())]
+            lineage += tuple([each.ticket for each in steps if each.thread == admission.thread])
+        since, is_logged = time.monotonic(), False
         with waking(wakeup, self._limits.obstruction):
             while True:
                 need = obstacle.need
                 with obstacle.store.waiting_in_line((need, lineage), wakeup.wake):
                     while obstacle.need == need:
-                        await wakeup.wait()
-                        if self._limits.obstruction():
-                            return obstacle
-                        self._spending.read_limits()
-                        found = await self._reserve(waiter, admission.reservation, lineage)
+                        patience = LONGEST_WAIT_SECONDS if is_logged else LONG_WAIT_SECONDS
+                        await wakeup.wait(max(since + patience - time.monotonic(), 0))
+                        size = self._size_of(admission)
+                        if stop := self._limits.obstruction():
+                            return stop
+                        found = await self._reserve(waiter, admission.reservation, size, lineage)
                         if found is None or found.decision != "wait":
                             return found
-                        obstacle = found
+                        before, standing, obstacle = obstacle.standing, found.standing, found
+                        assert standing is not None
+                        if is_logged and before and standing.spent != before.spent:
+                            since = time.monotonic()
+                        elif time.monotonic() >= since + patience:
+                            if is_logged:
+                                return decision.waited_in_vain(standing, patience)
+                            self._events.waiting(standing)
+                            is_logged = True
 
     # Charging and recording
 
@@ -334,11 +470,12 @@ class Controller:
         with self._lock:
             admission = self._charged_step(ticket)
             if admission is None:
-                self._spending.read_limits()
-            reservation, usd = admission.reservation if admission else None, self._price(spent)
-            cost = self._spending.charge(reservation, spent, usd, final=final, partial=partial)
-            if admission is None and (stop := self._unknown_cost(cost)):
-                self._fail(stop)
+                self._read_limits()
+            reservation = admission.reservation if admission else self._spending.between_steps()
+            usd = self._price(spent, reservation.cost)
+            self._spending.charge(reservation, spent, usd, final=final, partial=partial)
+            if admission is None and (stop := self._unknown_cost(reservation.cost)):
+                self._halt_for(stop)
         await self._send(waiter)
 
     def _charged_step(self, ticket: str | None) -> Admission | None:
@@ -348,39 +485,57 @@ class Controller:
         around = (self._state.find(outer, caller) for outer in reversed(enclosing.get()))
         return next(filter(None, around), found)
 
-    def _price(self, step: Step) -> float | None:
+    def _price(self, step: Step, cost: StepCost) -> float | None:
         try:
-            return self._spending.price(step)
+            usd, is_guess = self._spending.price(step)
         except Exception as error:
             self._fail(decision.guard_raised("Budget(prices=)", error))
             return None
+        if is_guess and step.usage:
+            cost.note_guessed_price()
+            self._events.price_estimated(step.usage.model or "")
+        return usd
 
     def _unknown_cost(self, cost: StepCost) -> Stop | None:
-        unpriced = True in cost.unpriced and self._spending.unpriced(cost)
+        unpriced = True in cost.unpriced and self._budgets.unpriced(cost)
         return decision.unknown_cost(unpriced, self.id) if unpriced else None
 
-    async def record(self, waiter: Waiter, step: Step, ticket: str | None) -> Verdict:
-        """Settle the money, judge the step, write one log line, and save the run."""
+    async def record(
+        self,
+        waiter: Waiter,
+        step: Step,
+        ticket: str | None,
+        *,
+        is_judged: bool = True,
+        is_followed: bool = False,
+    ) -> Verdict:
+        """Settle the money, judge the step, write one log line, and save the run.
+
+        A side call, such as one for a title, is not judged. A step `is_followed` if the caller
+        admits another or closes at once, so that one trip to the store can serve for both.
+        """
         if not isinstance(step, Step):
             raise TypeError(f"record() takes a Step, not a {type(step).__name__}")
         if isinstance(step.error, BaseException) and is_cancellation(step.error):
             return self._record_cancelled(step.model_copy(update={"error": None}), ticket)
         state, admission, judged, check = self._state, None, step, None
         decided: Decision = CUT_SHORT
+        was_admitted = True
         try:
             while True:
                 with self._lock:  # held throughout, so that conditions see this step's own number
                     if admission := state.find(ticket, caller):
-                        judged = self._count(admission, step)
-                        judges = () if state.stop else self.policy.judges
-                        hearing = Hearing(judges, self.run, judged, state.take_unheard_message())
+                        judged = self._count(admission, step, is_judged)
+                        judges = self.policy.judges if is_judged and not state.stop else ()
+                        message = state.take_unheard_message() if is_judged else None
+                        hearing = Hearing(judges, self.run, judged, message)
                         hearing.ask()
                         break
-                ticket = await self._admit_late(waiter, step)
+                ticket, was_admitted = await self._admit_late(waiter, step), False
             decided, check = await self._judge(waiter, hearing, admission)
             with self._lock:
                 decided = state.stop or decided
-                acted = self._act_on(decided, step)
+                acted = self._act_on(decided, step, is_judged)
         finally:
             if admission and admission.stage is not COUNTED:
                 self.cut_short(admission.ticket, step)
@@ -389,7 +544,14 @@ class Controller:
                     state.finish(admission)
                     decided = self._save() or decided
                 self._log_step(admission, judged, decided, check)
-                await self._send(waiter)
+                if not is_followed or decided is not CONTINUE or step.error is not None:
+                    await self._send(waiter)
+        # A loop that never calls admit() has no other place to wait.
+        if not (was_admitted or self.options.keep_open) and self._paused_run():
+            if stop := await self._wait_out_pauses(waiter):
+                self._handle(Event.REFUSE, stop)
+            elif message := state.take_unsaid_message():
+                acted = decision.with_message(message, CONTINUE)
         return _as_verdict(state.stop or acted)
 
     def _record_cancelled(self, step: Step, ticket: str | None) -> Verdict:
@@ -406,9 +568,9 @@ class Controller:
         admission = Admission(reservation, caller(), threading.get_ident(), is_managed=True)
         try:
             if self._state.is_closed:
-                self._spending.read_limits()
+                self._read_limits()
             elif stop := await self._start(waiter, admission, has_run=True):
-                self._handle(Event.REFUSE, stop)
+                self._stop_or_pause(Event.REFUSE, stop)
         except BaseException:
             self._record_cancelled(step, admission.ticket)
             raise
@@ -417,7 +579,7 @@ class Controller:
                 self._begin(admission, True)
         return admission.ticket
 
-    def _count(self, admission: Admission, step: Step) -> Step:
+    def _count(self, admission: Admission, step: Step, is_judged: bool) -> Step:
         """Pay for a step and count it. Give it as it is to be judged."""
         if step.at is None:
             step = stamped(step, self._clock.elapsed)
@@ -427,9 +589,15 @@ class Controller:
         if timeout and began is not None and self._clock.elapsed - began > timeout:
             judged = step.model_copy(update={"error": step.error or decision.overrun(timeout)})
             step = judged if self.policy.step_timeout else step
-        self._spending.settle(admission.reservation, step, self._price(step), is_cut_short=False)
-        self._state.count(admission, step)
-        self._state.take_result(step)
+        reservation = admission.reservation
+        self._spending.settle(
+            reservation, step, self._price(step, reservation.cost), is_cut_short=False
+        )
+        self._state.count(admission, step, is_judged)
+        if is_judged:
+            self._state.take_result(step)
+        if reservation.must_be_free and any(reservation.cost.paid) and self._budgets.hard:
+            self._fail(decision.unbounded(self._budgets.hard))
         return judged
 
     async def _judge(
@@ -480,7 +648,8 @@ class Controller:
 
     async def _escalate(self, waiter: Waiter, facts: Facts, number: int) -> Facts:
         async def reserve(reservation: Reservation, usd: int) -> bool:
-            attempt = partial(self._spending.reserve, reservation, self._lineage(caller()), usd)
+            size, lineage = Size((usd, 0)), self._lineage(caller())
+            attempt = partial(self._spending.reserve, reservation, size, lineage, is_step=False)
             return self._limits.interruption() is None and await self._call(waiter, attempt) is None
 
         def transcript() -> str:
@@ -491,18 +660,22 @@ class Controller:
         left = [said for said in facts.verdicts if said.verdict not in cleared]
         return replace(facts, verdicts=left, may_escalate=False, classifier_halt=halt)
 
-    def _act_on(self, decided: Decision, step: Step) -> Decision:
+    def _act_on(self, decided: Decision, step: Step, is_judged: bool) -> Decision:
         if (
             isinstance(decided, Stop)
             and decided.kind is Kind.UNKNOWN_COST
             and (owner := self._ancestor_behind(decided))
         ):
-            owner._fail(decided)  # or it could start child after child, all uncounted
+            # Or it could start child after child, all uncounted.
+            owner._halt_for(decided.at_origin or decided)
         acted = self._mode.apply(decided, None if self.options.is_decorated else step)
         if isinstance(acted, Stop):
-            self._handle(Event.DECIDE, acted)
-        elif acted.action == "nudge":
-            self._state.set_nudge(acted.message)
+            return self._stop_or_pause(Event.DECIDE, acted) or CONTINUE
+        is_new = acted.action == "nudge"
+        if is_judged and (message := self._state.take_unsaid_message()):
+            acted = decision.with_message(message, acted)
+        if acted.action == "nudge":
+            self._state.set_nudge(acted.message, is_new=is_new)
         return acted
 
     def cut_short(self, ticket: str, step: Step) -> None:
@@ -513,7 +686,10 @@ class Controller:
                 return
             if step.at is None:
                 step = stamped(step, self._clock.elapsed)
-            self._spending.settle(admission.reservation, step, self._price(step), is_cut_short=True)
+            reservation = admission.reservation
+            self._spending.settle(
+                reservation, step, self._price(step, reservation.cost), is_cut_short=True
+            )
             self._state.count(admission, step)
             self._state.finish(admission)
             stop = self._state.stop if self._state.was_stopped else self._limits.interruption()
@@ -523,20 +699,40 @@ class Controller:
     def _log_step(
         self, admission: Admission, step: Step, decided: Decision, check: str | None
     ) -> None:
+        if self.policy.log.is_on or self._store.is_durable:
+            line = self._events.iteration(admission, step, decided, check, self._spending.spent.usd)
+            if self._store.is_durable:
+                self._spending.outbox.add_to_timeline(admission.number, listing.timeline_step(line))
+            self._report_budgets()
+
+    def _report_budgets(self) -> None:
         if self.policy.log.is_on:
-            self._events.iteration(admission, step, decided, check, self._spending.spent.usd)
             self._events.budgets_low(self._spending.standings())
+            while self._spending.alerts:
+                with suppress(IndexError):  # another thread took it
+                    self._events.budget_alert(*self._spending.alerts.popleft())
 
     def _save(self) -> Stop | None:
         """Queue the run's state. A memory store dies with us, so it can wait for the close."""
-        if not self._store.is_durable or self._state.is_closed:
+        if not (self._store.is_durable or self.may_pause) or self._state.is_closed:
             return None
         try:
-            self._spending.save(self._snapshot())
+            self._queue(self._snapshot())
         except (TypeError, ValueError, RecursionError) as error:
             self._fail(decision.unsaved(error))
             return self._state.stop
         return None
+
+    def _queue(self, snapshot: str | None, ending: str | None = None) -> None:
+        if self._forked_from is not None:
+            return
+        state, pause = self._state, self._lasting_pause()
+        needs = self._needs(pause.stop) if pause and pause.name else []
+        summary = listing.summary(
+            state.stop, pause, needs, self._spending.has_unknown_cost, state.nudges
+        )
+        park = ending is not None and self.options.keep_open
+        self._spending.outbox.save(snapshot, summary, pause and pause.name, ending, park)
 
     def _snapshot(self) -> str | None:
         state, left_open = self._state, None
@@ -555,8 +751,149 @@ class Controller:
                 self._spending.largest,
                 self._clock.elapsed,
                 left_open,
+                self._lasting_pause(),
+                state.extra,
+                state.child_steps,
+                self._spending.has_unknown_cost,
             )
         )
+
+    # Pausing
+
+    def _stop_or_pause(self, event: Event, stop: Stop) -> Stop | None:
+        """The stop that stands, or None if a person is to decide."""
+        return None if self._pause_for(stop) else self._handle(event, stop)
+
+    def _halt_for(self, stop: Stop) -> None:
+        """As `_fail`, for a stop that a person may overrule."""
+        if not self._pause_for(stop):
+            self._fail(stop)
+
+    def _pause_for(self, stop: Stop) -> bool:
+        """Pause the run whose stop this is, if it lets a person decide. Say whether it waits."""
+        owner = self._ancestor_behind(stop) or self
+        if self._state.stop or stop.status not in PAUSING:
+            return False
+        if owner.policy.pause and owner._forked_from is None and not owner._state.is_closed:
+            until = owner._store.now() + owner.policy.pause
+            owner._pause(Pause(stop.at_origin or stop, os.urandom(8).hex(), until))
+        return owner._state.pause is not None
+
+    def _pause(self, pause: Pause) -> None:
+        with self._lock:
+            if self._state.wait(pause):
+                self._clock.pause()
+                self._spending.share()
+                self._save()
+                _paused_runs.add(self)
+                _pause_ticker.wake()
+
+    def _paused_run(self) -> Controller | None:
+        """This run or an ancestor."""
+        for each in (self, *self._ancestors):
+            if each._state.pause:
+                return each
+        return None
+
+    def _pausing_stop(self) -> Stop | None:
+        """For a step whose run was paused while it reserved."""
+        paused = self._paused_run() if self.may_pause else None
+        pause = paused._state.pause if paused else None
+        if paused is None or pause is None:
+            return None
+        return pause.stop if paused is self else decision.passed_down(paused.id, pause.stop)
+
+    async def _wait_out_pauses(self, waiter: Waiter) -> Stop | None:
+        """Give what ends the wait other than a ruling, such as a kill."""
+        while (paused := self._paused_run()) and not self._state.stop:
+            if kill := self._limits.kill():
+                return kill
+            if paused._state.is_closed:  # no ruling will reach it here
+                return self._pausing_stop()
+            await paused._tend_pause(waiter)
+            wakeup = waiter.wakeup()
+
+            def is_over(run: Controller = paused) -> object:
+                ended = self._state.stop or run._state.is_closed
+                return ended or not run._state.pause or self._limits.kill()
+
+            with waking(wakeup, is_over):
+                if not is_over():
+                    await wakeup.wait()
+        return None
+
+    async def _tend_pause(self, waiter: Waiter) -> None:
+        """Make the pause known, and apply a ruling if there is one."""
+        if (pause := self._state.pause) is None:
+            return
+        if self._spending.has_unsent:
+            await self._send(waiter)  # first, so that whoever hears of it can approve at once
+        self._events.paused(pause)
+        self._read_limits()
+        find = partial(self._rulings.find, pause, self._budgets.terms, self._would_fit)
+        if ruling := await self._call(waiter, find):
+            self._end_pause(pause, ruling)
+            await self._send(waiter)
+
+    def _end_pause(self, pause: Pause, ruling: Ruling) -> None:
+        state = self._state
+        with self._lock:
+            if state.pause is not pause or state.is_closed:
+                return
+            self._events.pause_ended(pause.stop, ruling)
+            if ruling.kind == "approved":
+                for condition in flattened(self.policy.conditions):
+                    condition._on_approval(self.run)
+                for admission in state.in_flight.values():
+                    admission.reservation.cost.forgive()
+            self._clock.go_on()
+            if ruling.kind == "lapsed":
+                state.lapse(self._clock.elapsed)
+            else:
+                state.approve(ruling)
+            self._save()
+
+    def _lasting_pause(self) -> Pause | None:
+        """The pause as the store is to keep it. It outlives a shutdown and an outage."""
+        pause, stop = self._state.unapproved, self._state.stop
+        is_open = stop is None or stop.status is Status.CANCELLED or stop.kind is Kind.OUTAGE
+        return pause if pause is None or is_open else pause._replace(name=None)
+
+    def _needs(self, stop: Stop) -> list[Shortfall]:
+        """All that an approval has to add. A shared budget counts only if it made the stop."""
+        needs = self._limits.shortfalls()
+        for each in self._spending.standings():
+            is_own = each.budget.run_id == self.id and each.budget.allowance.key is None
+            if is_own and not each.has_room:
+                needs.append(decision.shortfall(each))
+        needs += [stop.shortfall] if stop.shortfall else []
+        return list({(n.unit, n.key): n for n in sorted(needs, key=lambda n: n.amount)}.values())
+
+    def lift(self) -> bool:
+        """Let a run that was halted for a loop go on, as a person has written again."""
+        with self._lock:
+            stop = self._state.stop
+            if not (stop and stop.kind is Kind.LOOP and stop.origin is None and self._state.lift()):
+                return False
+        self._events.lifted()
+        return True
+
+    # Forking
+
+    def _move_to_fork(self, locks: dict[int, threading.RLock]) -> None:
+        """Another thread may have held any lock. `locks` has the new one of each family of runs."""
+        family = id(self._ancestors[-1] if self._ancestors else self)
+        self._lock, self._forked_from = threading.RLock(), os.getppid()
+        self._spending.move_to_fork(
+            os.urandom(12).hex(), locks.setdefault(family, threading.RLock())
+        )
+
+    def _work_in_a_fork(self) -> None:
+        self._spending.attach()  # this process has a lease of its own to keep
+        is_daemon = os.getppid() != self._forked_from
+        budgets = [each for each, _, _ in self._budgets.terms.budgets if each.is_enforced]
+        if not is_daemon and not all(each.store.is_durable for each in budgets):
+            self._fail(decision.FORKED_FROM_MEMORY)
 
     # Closing
 
@@ -565,6 +902,9 @@ class Controller:
         if self not in _open_runs:
             return
         try:
+            if self._spending.is_forked:
+                await self._call(waiter, self._spending.read_totals)
+                self._state.hear_of_steps(self._spending.steps_in_store, have_ended=True)
             if self.options.keep_open or self._state.is_closed:
                 pass
             elif error is None:
@@ -581,9 +921,13 @@ class Controller:
                 self._spending.send_later()  # it has only just failed; do not wait for it again
             else:
                 await self._send(waiter)
+            if self._state.pause:
+                self._events.paused(self._state.pause)
             _open_runs.discard(self)
 
     async def _end_by_itself(self, waiter: Waiter) -> None:
+        if pause := self._state.pause:  # no step is left to wait
+            self._end_pause(pause, LAPSED)
         if self._state.phase not in (Phase.RUNNING, Phase.HALTING):
             return
         if kill := self._limits.kill():
@@ -599,9 +943,9 @@ class Controller:
 
     def _end_with(self, error: BaseException) -> None:
         if (foreign := self.foreign_part(error)) is not None:
-            stop = (
-                self._limits.interruption() or self._passed_up(foreign) or decision.escaped(foreign)
-            )
+            # A deadline that is waiting for a person did not end the run.
+            stop = self._limits.kill() if self._paused_run() else self._limits.interruption()
+            stop = stop or self._passed_up(foreign) or decision.escaped(foreign)
             self._handle(Event.FAIL, stop)
 
     def _put_away(self, failure: BaseException | None) -> None:
@@ -611,16 +955,18 @@ class Controller:
                 self._clock.stop()
                 lost = Step(error=None if failure is None or is_cancellation(failure) else failure)
                 for admission in state.unrecorded():
-                    if keep_open:
+                    if not self._spending.is_ours(admission.reservation):
+                        pass
+                    elif keep_open:
                         self._spending.leave_open(admission.reservation)
                     else:
                         self.cut_short(admission.ticket, lost)
                         state.expect_late_record(admission)
                 self._spending.share()
                 ending = str(state.stop.status) if state.stop else "open"
-                self._spending.save(self._last_snapshot(), ending, park=keep_open)
+                self._queue(self._last_snapshot(), ending)
                 state.close(park=keep_open)
-        if state.stop is not None:
+        if state.stop is not None and self._forked_from is None:
             self._events.run_ended(
                 state.stop,
                 iterations=state.iterations,
@@ -672,13 +1018,15 @@ class Controller:
         """Whether an exception from a step is its own, and no cancellation or stop of this run."""
         if stop := self._passed_up(error):
             self._fail(replace(stop, error=None))
-        is_our_stop = self._state.stop and (isinstance(error, Interrupted) or Stopped.find(error))
+        is_our_stop = isinstance(error, Interrupted) or (self._state.stop and Stopped.find(error))
         return isinstance(error, Exception) and not is_our_stop
 
     # Stopping
 
     def _handle(self, event: Event, stop: Stop) -> Stop:
         with self._lock:
+            if self._state.pause:
+                self._clock.go_on()
             return self._state.handle(event, stop, self._clock.elapsed)
 
     def _fail(self, stop: Stop) -> None:
@@ -691,7 +1039,7 @@ class Controller:
     def end_before_starting(self, stop: Stop | None = None) -> bool:
         """Take up a kill or a deadline that came first, else `stop`. Say whether the run ended."""
         if stop := self._limits.interruption() or stop:
-            self._handle(Event.DECIDE, stop)
+            self._stop_or_pause(Event.DECIDE, stop)
         return self._state.stop is not None
 
     def _ancestor_behind(self, stop: Stop) -> Controller | None:
@@ -703,18 +1051,27 @@ class Controller:
     # Waiting
 
     @contextmanager
-    def cancellable(self, waiter: Waiter, *, is_whole_loop: bool = False) -> Iterator[None]:
-        """Cancel the block on a deadline or a kill, and then raise `Interrupted`."""
+    def cancellable(
+        self, waiter: Waiter, *, is_whole_loop: bool = False, can_be_repeated: bool = False
+    ) -> Iterator[None]:
+        """Cancel the block on a deadline or a kill, and then raise `Interrupted`.
+
+        A deadline that pauses the run cancels only work that can be begun again after an approval.
+        """
         found: list[Stop] = []
 
         def is_due() -> bool:
-            if not found and (stop := self._limits.interruption()):
+            stop = None if found else self._limits.interruption()
+            if stop and (not self._pause_for(stop) or can_be_repeated):
                 found.append(stop)
             return bool(found)
 
+        def time_left() -> float | None:
+            return None if self.may_pause else self._limits.time_left()
+
         cancellation = Cancellation()
         try:
-            with waiter.cancellable(is_due, self._limits.time_left) as cancellation:
+            with waiter.cancellable(is_due, time_left) as cancellation:
                 if is_whole_loop:
                     self._loop = cancellation
                 yield
@@ -724,7 +1081,7 @@ class Controller:
                     self._limits.run_out_of_time()
                 # Work that was done in the nick of time stays done.
                 if is_due() and (cancellation.was_caught or self._state.phase is not Phase.DONE):
-                    self._handle(Event.FAIL, found[0])
+                    self._stop_or_pause(Event.FAIL, found[0])
         if cancellation.was_caught:
             raise Interrupted
 
@@ -749,14 +1106,30 @@ class Controller:
 
     async def _send(self, waiter: Waiter) -> None:
         """Deliver what is queued for the stores. An outage only delays it."""
-        if self._spending.has_unsent and (failure := await self._call(waiter, self._spending.send)):
-            self._events.store_failed(failure)
+        if self._spending.has_unsent:
+            if failure := await self._call(waiter, self._spending.send):
+                self._events.store_failed(failure)
+            self._report_budgets()
 
     # What a run's handle and its driver may read
 
     @property
     def has_ended(self) -> bool:
         return self._state.stop is not None
+
+    @property
+    def is_paused(self) -> bool:
+        """It, or an ancestor."""
+        return self._paused_run() is not None
+
+    @property
+    def waits_for_a_store(self) -> bool:
+        return self._spending.is_durable
+
+    @property
+    def default_output_limit(self) -> int | None:
+        """Under a hard cap, for a request that names none."""
+        return self._budgets.hard and self._budgets.hard.allowance.default_output_tokens
 
     @property
     def holds_its_context(self) -> bool:
@@ -787,7 +1160,7 @@ class Controller:
 
     @property
     def nudge(self) -> str | None:
-        return self._state.nudge
+        return self._state.read_nudge()
 
     def steps(self) -> tuple[Step, ...]:
         with self._lock:
@@ -804,7 +1177,7 @@ class Controller:
 
     def refusal(self, name: str, arguments: object) -> str | None:
         stop = self._state.stop or self._limits.interruption()
-        if stop is not None and stop.status is not Status.COMPLETE:
+        if stop is not None and not self._pause_for(stop) and stop.status is not Status.COMPLETE:
             return f"This call was not made, because the run has been stopped: {stop.reason}."
         with self._lock:
             judges = self._mode.limits(self.policy.judges)
@@ -837,3 +1210,32 @@ def _as_verdict(decided: Decision) -> Verdict:
     if isinstance(decided, Verdict):
         return decided
     return CONTINUE if decided.kind is Kind.DONE else decided.verdict()
+
+
+def _tend_pauses() -> None:
+    for run in _paused_runs.copy():
+        with run._lock:
+            if run._state.pause is None or run._state.is_closed:
+                _paused_runs.discard(run)
+                continue
+        finish(run._tend_pause(BLOCKING))
+
+
+def _note_fork() -> None:
+    for run in _open_runs.copy():
+        run._spending.note_fork()
+
+
+def _move_to_fork() -> None:
+    global _pause_ticker
+    _paused_runs.clear()
+    _pause_ticker = Ticker(_tend_pauses, lambda: bool(_paused_runs))
+    locks: dict[int, threading.RLock] = {}
+    for run in _open_runs:
+        run._move_to_fork(locks)
+
+
+# Not the store's thread: listeners and users' limits run here, and must not hold up a lease.
+_pause_ticker = Ticker(_tend_pauses, lambda: bool(_paused_runs))
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_fork, after_in_child=_move_to_fork)

@@ -15,15 +15,21 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from governor._conditions.contract import Condition
-from governor._money.budgets import Standing
-from governor._money.spending import Obstacle, Unpriced
+from governor._money.budgets import RunBudget, Standing, Unpriced
+from governor._money.spending import Obstacle
 from governor._values.clip import clip_text, describe
-from governor._values.errors import PermanentError, StoreError, caused_by, is_cancellation
+from governor._values.errors import (
+    MissingLabel,
+    PermanentError,
+    StoreError,
+    caused_by,
+    is_cancellation,
+)
 from governor._values.http_errors import http_status, missing
 from governor._values.money import USD, dollars, show
 from governor._values.outcome import Status
 from governor._values.step import Step
-from governor._values.stop import Kind, Stop
+from governor._values.stop import Kind, Shortfall, Stop
 from governor._values.verdict import Verdict
 
 Decision = Verdict | Stop
@@ -78,7 +84,7 @@ def decide(facts: Facts) -> Decision | Ask:
     if facts.may_escalate and suspicions(facts.verdicts):
         return Ask.CLASSIFIER
     if facts.classifier_halt:
-        return _halted(facts.classifier_halt)
+        return _halted(facts.classifier_halt, Kind.LOOP)
     return _nudge(facts) if facts.verdicts or facts.check else CONTINUE
 
 
@@ -91,18 +97,18 @@ def suspicions(verdicts: Sequence[Said]) -> list[Verdict]:
 
 
 def first_halt(step: Step, verdicts: Sequence[Said]) -> Stop | None:
-    for _, verdict in verdicts:
+    for condition, verdict in verdicts:
         if verdict.action == "halt":
-            stop = _halted(verdict)
+            stop = _halted(verdict, Kind.LOOP if condition._finds_loops else Kind.HALT)
             if stop.status is Status.FAILED and step.error is not None:
                 return replace(stop, detail=describe(step.error))
             return stop
     return None
 
 
-def _halted(halt: Verdict) -> Stop:
+def _halted(halt: Verdict, kind: Kind) -> Stop:
     status = halt.status or Status.HALTED
-    return Stop(status, halt.condition, halt.reason, halt.evidence, kind=Kind.HALT, yields=True)
+    return Stop(status, halt.condition, halt.reason, halt.evidence, kind=kind, yields=True)
 
 
 def _nudge(facts: Facts) -> Verdict:
@@ -136,6 +142,15 @@ RETURNED = Stop(Status.COMPLETE, None, "the loop ended by itself", kind=Kind.RET
 KILLED = Stop(Status.KILLED, "kill", "the run was killed", {"by": "kill"}, kind=Kind.KILL)
 OPEN_ELSEWHERE = Stop(
     Status.FAILED, "store", "a run with this run_id is open elsewhere; end it or pass another id"
+)
+LOST = Stop(
+    Status.FAILED, "store", "another process took this run over while this one did not answer"
+)
+FORKED_FROM_MEMORY = Stop(
+    Status.FAILED,
+    "store",
+    "a forked worker cannot charge a budget on the memory store, which stays in its parent "
+    "process; pass store='sqlite:///governor.db'",
 )
 
 
@@ -186,6 +201,8 @@ def unsaved(error: Exception) -> Stop:
 
 
 def guard_raised(title: str, error: BaseException) -> Stop:
+    if isinstance(error, MissingLabel):
+        return Stop(Status.FAILED, title, str(error), error=error)
     kind = type(error).__name__
     reason = f"{title} raised {kind}, and guards fail closed"
     return Stop(Status.FAILED, title, reason, {"error": kind}, describe(error), error=error)
@@ -197,7 +214,9 @@ def passed_down(ancestor_id: str, stop: Stop) -> Stop:
         return replace(stop, error=None)
     reason, evidence = f"run {ancestor_id} stopped: {stop.reason}", {"run_id": ancestor_id}
     evidence = {**stop.evidence, **evidence}
-    return replace(stop, reason=reason, evidence=evidence, origin=ancestor_id, error=None)
+    return replace(
+        stop, reason=reason, evidence=evidence, origin=ancestor_id, at_origin=stop, error=None
+    )
 
 
 def _for_run(run_id: str, owner_id: str, stop: Stop) -> Stop:
@@ -205,33 +224,46 @@ def _for_run(run_id: str, owner_id: str, stop: Stop) -> Stop:
 
 
 def refused(obstacle: Obstacle, run_id: str) -> Stop:
+    if obstacle.decision == "lost":
+        return LOST
     if obstacle.standing is None:
         return _for_run(run_id, obstacle.account.name, KILLED)
     return budget_spent(obstacle.standing, run_id)
 
 
-def budget_evidence(standing: Standing) -> dict[str, Any]:
-    def number(quantity: int) -> float:
-        return dollars(quantity) if standing.unit == USD else quantity
+def _number(quantity: int, unit: int) -> float:
+    return dollars(quantity) if unit == USD else quantity
 
-    allowance = standing.budget.allowance
+
+def budget_evidence(standing: Standing) -> dict[str, Any]:
+    allowance, unit = standing.budget.allowance, standing.unit
     return {
-        "unit": "usd" if standing.unit == USD else "tokens",
-        "limit": number(standing.limit),
-        "spent": number(standing.spent),
+        "unit": "usd" if unit == USD else "tokens",
+        "limit": _number(standing.limit, unit),
+        "spent": _number(standing.spent, unit),
         "key": allowance.key,
         "period": standing.account.period if allowance.per else None,
     }
 
 
+def _budget_name(standing: Standing) -> str:
+    allowance = standing.budget.allowance
+    name = f"the budget of {show(standing.limit, standing.unit)}"
+    if allowance.per:
+        name += f" per {allowance.per}"
+    return name if allowance.key is None else f"{name} for {allowance.key!r}"
+
+
+def shortfall(standing: Standing) -> Shortfall:
+    budget, _, unit, limit, spent, needed = standing
+    key, per, wanted = budget.allowance.key, budget.allowance.per, spent + (needed or 1)
+    amount = _number(max(wanted, limit + 1) - (0 if key else limit), unit)
+    return Shortfall("usd" if unit == USD else "tokens", amount, key, per)
+
+
 def budget_spent(standing: Standing, run_id: str) -> Stop:
     budget, _, unit, limit, spent, needed = standing
-    name = f"the budget of {show(limit, unit)}"
-    if budget.allowance.per:
-        name += f" per {budget.allowance.per}"
-    if budget.allowance.key is not None:
-        name += f" for {budget.allowance.key!r}"
-    reason = f"{show(spent, unit)} of {name} is spent"
+    reason = f"{show(spent, unit)} of {_budget_name(standing)} is spent"
     if spent < limit:
         reason += (
             f", and the next step {f'needs {show(needed, unit)}' if needed else 'does not fit'}"
@@ -239,8 +271,28 @@ def budget_spent(standing: Standing, run_id: str) -> Stop:
         if standing.has_room:
             reason += " beside what the steps around it have reserved"
     title, evidence = budget.allowance.title, budget_evidence(standing)
-    stop = Stop(Status.EXHAUSTED, title, reason, evidence, kind=Kind.LIMIT)
+    stop = Stop(
+        Status.EXHAUSTED, title, reason, evidence, kind=Kind.LIMIT, shortfall=shortfall(standing)
+    )
     return _for_run(run_id, budget.run_id, stop)
+
+
+def waiting_for(standing: Standing) -> str:
+    return f"other steps have reserved the rest of {_budget_name(standing)}"
+
+
+def waited_in_vain(standing: Standing, seconds: float) -> Stop:
+    reason = f"{waiting_for(standing)}, and none of them has spent anything in {seconds:g} s"
+    title = standing.budget.allowance.title
+    return Stop(Status.EXHAUSTED, title, reason, budget_evidence(standing))
+
+
+def unbounded(budget: RunBudget) -> Stop:
+    reason = (
+        "a hard cap has to know the most that a step can cost, and this step shows no request "
+        "with a known price; give Budget(reserve=...) or --reserve"
+    )
+    return Stop(Status.FAILED, budget.allowance.title, reason)
 
 
 def unknown_cost(unpriced: Unpriced, run_id: str) -> Stop:
@@ -268,6 +320,13 @@ def unknown_cost(unpriced: Unpriced, run_id: str) -> Stop:
         yields=not (is_shared and usage is not None),
     )
     return _for_run(run_id, budget.run_id, stop)
+
+
+def with_message(message: str, verdict: Verdict) -> Verdict:
+    """An approval's message, ahead of any other nudge."""
+    if verdict.action == "nudge":
+        return replace(verdict, message=f"{message}\n\n{verdict.message}")
+    return Verdict("nudge", "approval", "a person let the run go on, with a message", message)
 
 
 def overrun(seconds: float) -> TimeoutError:

@@ -12,7 +12,7 @@ from governor._runtime.controller import Controller
 from governor._runtime.decision import overrun
 from governor._runtime.policy import Options, Policy
 from governor._runtime.run import Run, SyncRun
-from governor._runtime.waiting import ASYNC, BLOCKING, Waiter, Work, finish
+from governor._runtime.waiting import ASYNC, BLOCKING, Interrupted, Waiter, Work, finish
 from governor._values.errors import PermanentError, Stopped
 from governor._values.http_errors import is_wait, retry_after
 from governor._values.outcome import Outcome, Status
@@ -149,7 +149,8 @@ async def _take_step(
     is_whole_loop: bool = False,
 ) -> T:
     """Admit, do and record one step. An exception from it is recorded and raised again."""
-    await waiter.checkpoint()  # steps that never wait must not starve the loop
+    if not (is_whole_loop and controller.waits_for_a_store):
+        await waiter.checkpoint()  # steps that never wait must not starve the loop
     ticket = await controller.admit(waiter, is_managed=True)
     value, step, seconds = _UNFINISHED, None, controller.policy.step_timeout
     try:
@@ -162,13 +163,14 @@ async def _take_step(
             step = _as_step(value, observe)
         finally:
             enclosing.reset(token)
-        await controller.record(waiter, step, ticket)
+        await controller.record(waiter, step, ticket, is_followed=is_whole_loop)
     except BaseException as error:
         if step is None and controller.is_step_failure(error):
             await controller.record(waiter, Step(error=error), ticket)
         elif value is not _UNFINISHED:  # it had finished, and its cost is known
             controller.cut_short(ticket, step or _as_step(value, observe))
-        elif not is_whole_loop:  # else the run ends too, and logs the step with the reason
+        # Else the run ends too, and logs the step with the reason.
+        elif not is_whole_loop or isinstance(error, Interrupted):
             controller.cut_short(ticket, Step())
         raise
     result: T = value
@@ -212,14 +214,19 @@ async def drive(
             raise PermanentError("the step returned a coroutine; it is missing an await")
         return result
 
+    async def work_until_paused() -> object:
+        with controller.cancellable(waiter, can_be_repeated=True):
+            return await work()
+
     async def repeat() -> None:
+        one_step = work_until_paused if controller.may_pause else work
         with controller.cancellable(waiter):
             if first_check and not controller.end_before_starting():
                 controller.end_before_starting(await first_check(controller.run))
             while not controller.has_ended:
                 before = controller.iterations
                 try:
-                    await _take_step(controller, waiter, work, observe, is_whole_loop=True)
+                    await _take_step(controller, waiter, one_step, observe, is_whole_loop=True)
                 except Exception:
                     if not controller.has_ended and controller.iterations == before:
                         raise  # neither a stop nor the step's
@@ -243,10 +250,13 @@ def _backoff(first: float, failures: int, error: object) -> float:
 _Around = Callable[[Waiter, Work[Any], tuple[Any, ...], dict[str, Any]], Any]
 
 
-def govern_loop(policy: Policy, function: Function) -> Function:
+def govern_loop(
+    policy: Policy, function: Function, options_for: Callable[..., Options]
+) -> Function:
     def around(waiter: Waiter, work: Work[Any], args: Any, kwargs: Any) -> Awaitable[Any]:
         task = _task_argument(function, args, kwargs)
-        options = Options(task, is_decorated=True, is_blocking=waiter is BLOCKING)
+        options = options_for(*args, **kwargs)
+        options = options._replace(task=task, is_decorated=True, is_blocking=waiter is BLOCKING)
         return _run_loop(_Scope(policy, options), work)
 
     return _wrap(function, around, "@governor")

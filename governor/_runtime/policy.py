@@ -7,6 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Iterable, Mapping
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from governor._conditions.contract import Condition, declares, unshared
@@ -17,7 +18,7 @@ from governor._runtime.log import Listener, Log, LogTarget
 from governor._runtime.mode import DryRun, Mode
 from governor._stores.urls import canonical
 from governor._values.masking import quoted
-from governor._values.settings import positive_count, positive_number, takes
+from governor._values.settings import positive_count, positive_number, positive_seconds, takes
 from governor._values.stop import Stop
 
 if TYPE_CHECKING:
@@ -40,6 +41,10 @@ class Options(NamedTuple):
     time: Callable[[], float] = time.monotonic
     ended_by: Callable[[], Stop | None] | None = None
     """Polled for an end from outside the policy, such as a signal."""
+    counts_children: bool = False
+    """Whether its children's steps count towards its own limit of steps."""
+    is_served: bool = False
+    """Its steps are a server's requests: each has its own ticket, and none is inside another."""
 
 
 class Policy:
@@ -57,6 +62,7 @@ class Policy:
         on_event: Listener | Iterable[Listener] | None,
         backoff: float,
         max_escalations: int,
+        pause: float | timedelta | None,
     ) -> None:
         for name, flag in (("defaults", defaults), ("dry_run", dry_run)):
             if not isinstance(flag, bool):
@@ -70,6 +76,8 @@ class Policy:
         self.mode = DryRun() if dry_run else Mode()
         self.backoff = 0.0 if backoff == 0 else positive_number("backoff", backoff)
         self.max_escalations = positive_count("max_escalations", max_escalations)
+        pauses = [] if pause is None else [positive_seconds("pause", pause)]
+        self.pause = min(self.mode.limits(pauses), default=None)
         self.log = Log(log, _listeners(on_event))
 
         self.judges = self._declaring("check")
@@ -112,7 +120,8 @@ def _conditions(given: tuple[Condition, ...], defaults: bool) -> tuple[Condition
             hint = "wrap a function in stop_when(...)"
         else:
             hint = "pass each as its own argument, as in Governor(MaxIterations(50), Budget(2.00))"
-        raise TypeError(f"{quoted(condition)} is not a condition; {hint}")
+        shown = quoted(condition) if isinstance(condition, str) else repr(condition)
+        raise TypeError(f"{shown} is not a condition; {hint}")
     # One listed twice would count every step twice.
     unique = unshared({id(condition): condition for condition in given}.values())
     return with_defaults(unique) if defaults else unique

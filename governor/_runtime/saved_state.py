@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 from governor._money.spending import Reservation
 from governor._money.step_cost import Certainty, StepCost
 from governor._runtime.escalation import Escalations
+from governor._runtime.pause import Extra, Pause
 from governor._stores.contract import Account
 from governor._values.clip import clip
 from governor._values.money import Amount
 from governor._values.outcome import Status
-from governor._values.stop import Kind, Stop
+from governor._values.stop import Kind, Shortfall, Stop
 
 _CERTAINTIES = (
     Certainty.NOTHING_YET,
@@ -27,6 +28,7 @@ _KINDS = {
     "done": Kind.DONE,
     "limit": Kind.LIMIT,
     "unknown cost": Kind.UNKNOWN_COST,
+    "loop": Kind.LOOP,
     "halt": Kind.HALT,
     "kill": Kind.KILL,
 }
@@ -49,6 +51,10 @@ class SavedState(NamedTuple):
     largest: list[int | None]
     elapsed: float
     left_open: LeftOpen | None
+    pause: Pause | None = None
+    extra: Extra = Extra()
+    child_steps: int = 0
+    has_unknown_cost: bool = False
 
 
 def encode(saved: SavedState) -> str:
@@ -68,6 +74,18 @@ def encode(saved: SavedState) -> str:
         "largest": saved.largest,
         "elapsed": saved.elapsed,
     }
+    if pause := saved.pause:
+        stored["pause"] = {
+            "stop": _encode_stop(pause.stop),
+            "name": pause.name,
+            "until": pause.until,
+        }
+    if any(saved.extra):
+        stored["extra"] = saved.extra.stored()
+    if saved.child_steps:
+        stored["child_steps"] = saved.child_steps
+    if saved.has_unknown_cost:
+        stored["has_unknown_cost"] = True
     if left := saved.left_open:
         stored["left_open"] = {
             "at": time.time(),
@@ -84,6 +102,9 @@ def decode(text: str | None) -> SavedState:
         return SavedState({}, 0, Escalations(), 0, [None, None], 0.0, None)
     stored = json.loads(text)
     asked, left = stored["escalations"], stored.get("left_open")
+    pause = stored.get("pause")
+    # The clock of a run that was left open keeps running, unless it is paused.
+    idle = max(time.time() - left["at"], 0) if left and not (pause and pause["name"]) else 0
     return SavedState(
         conditions=dict(stored["conditions"]),
         nudges=stored["nudges"],
@@ -96,8 +117,11 @@ def decode(text: str | None) -> SavedState:
         ),
         user_messages=stored["user_messages"],
         largest=stored["largest"],
-        # The clock of a run that was left open keeps running.
-        elapsed=stored["elapsed"] + (max(time.time() - left["at"], 0) if left else 0),
+        elapsed=stored["elapsed"] + idle,
+        pause=pause and Pause(_decode_stop(*pause["stop"]), pause["name"], pause["until"]),
+        extra=Extra(*stored.get("extra", ())),
+        child_steps=stored.get("child_steps", 0),
+        has_unknown_cost=stored.get("has_unknown_cost", False),
         left_open=left
         and LeftOpen(
             left["nudge"],
@@ -109,7 +133,8 @@ def decode(text: str | None) -> SavedState:
 
 def _encode_stop(stop: Stop) -> list[Any]:
     kind = next((name for name, each in _KINDS.items() if each is stop.kind), "other")
-    return [stop.status, stop.condition, stop.reason, clip(stop.evidence), kind, stop.origin]
+    said = [stop.status, stop.condition, stop.reason, clip(stop.evidence)]
+    return [*said, kind, stop.origin, stop.shortfall]
 
 
 def _decode_stop(
@@ -119,12 +144,16 @@ def _decode_stop(
     evidence: dict[str, Any],
     kind: str | None = None,
     origin: str | None = None,
+    shortfall: list[Any] | None = None,
 ) -> Stop:
     # Version 1 saved no kind, so a limit is known by what its evidence held then.
     if kind is None and status == "exhausted" and "limit" in evidence:
         kind = "limit" if evidence.keys() & {"iterations", "elapsed", "unit"} else None
     found = _KINDS.get(kind or "", Kind.OTHER)
-    return Stop(Status(status), condition, reason, evidence, kind=found, origin=origin)
+    lack = Shortfall(*shortfall) if shortfall else None
+    return Stop(
+        Status(status), condition, reason, evidence, kind=found, origin=origin, shortfall=lack
+    )
 
 
 def _encode_reservation(reservation: Reservation) -> list[Any]:

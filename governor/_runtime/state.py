@@ -1,7 +1,7 @@
 """What a run remembers, and the state machine that decides its phase.
 
 Nothing here does I/O, takes a lock or reads a clock. Every change to a run's phase goes through
-`RunState.handle` and the table below.
+`RunState._move` and the table below.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,7 +11,9 @@ from typing import Any
 
 from governor._conditions.contract import Condition, flattened
 from governor._money.spending import Reservation
+from governor._runtime.pause import Extra, Pause, Ruling
 from governor._runtime.recent_steps import RecentSteps
+from governor._values.allowance import Quote
 from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Stop
@@ -19,6 +21,8 @@ from governor._values.stop import Stop
 
 class Phase(Enum):
     RUNNING = auto()
+    PAUSED = auto()
+    """It would have stopped, but a person may still let it go on. No step starts."""
     HALTING = auto()
     """A condition has halted a decorated loop, which still wins if it returns at once."""
     DONE = auto()
@@ -26,8 +30,6 @@ class Phase(Enum):
 
 
 class Event(Enum):
-    """Each comes with a stop."""
-
     DECIDE = auto()
     """A step was judged, or the work was checked at the end."""
     REFUSE = auto()
@@ -37,6 +39,12 @@ class Event(Enum):
     RETURN = auto()
     """The loop ended by itself."""
     RESUME_KILLED = auto()
+    PAUSE = auto()
+    LAPSE = auto()
+    """Nobody decided on the pause in time, or no step is left to wait."""
+    APPROVE = auto()
+    LIFT = auto()
+    """A person wrote again after a loop was halted."""
 
 
 class _Move(Enum):
@@ -46,6 +54,8 @@ class _Move(Enum):
     """As TAKE, but never halting."""
     CONFIRM = auto()
     """Keep the stop that the run has, which no longer yields."""
+    WAIT = auto()
+    GO_ON = auto()
 
 
 # An event that a phase does not list changes nothing.
@@ -56,6 +66,15 @@ _MOVES = {
         Event.FAIL: _Move.TAKE,
         Event.RETURN: _Move.TAKE,
         Event.RESUME_KILLED: _Move.TAKE,
+        Event.PAUSE: _Move.WAIT,
+    },
+    Phase.PAUSED: {
+        Event.DECIDE: _Move.TAKE,
+        Event.REFUSE: _Move.TAKE_FINALLY,
+        Event.FAIL: _Move.TAKE,
+        Event.RESUME_KILLED: _Move.TAKE,
+        Event.LAPSE: _Move.TAKE,
+        Event.APPROVE: _Move.GO_ON,
     },
     Phase.HALTING: {
         Event.REFUSE: _Move.CONFIRM,
@@ -64,7 +83,7 @@ _MOVES = {
         Event.RESUME_KILLED: _Move.TAKE,
     },
     Phase.DONE: {Event.FAIL: _Move.TAKE, Event.RESUME_KILLED: _Move.TAKE},
-    Phase.STOPPED: {Event.RESUME_KILLED: _Move.TAKE},
+    Phase.STOPPED: {Event.RESUME_KILLED: _Move.TAKE, Event.LIFT: _Move.GO_ON},
 }
 
 
@@ -107,6 +126,7 @@ class Admission:
     thread: int | None = None
     is_managed: bool = False
     """A driver records it, so a `record()` with no ticket is about another step."""
+    quote: Callable[[], Quote] | None = None
     stage: Stage = Stage.ADMITTED
     began: float | None = None
     overlooked: Stop | None = None
@@ -126,17 +146,25 @@ class RunState:
         self.phase, self.tenure = Phase.RUNNING, Tenure.OPENING
         self.stop: Stop | None = None
         self.stopped_after = 0.0
+        self.pause: Pause | None = None
+        self.unapproved: Pause | None = None
+        """The last pause, until the run is let go on. A restart is no approval, so it is saved."""
+        self.extra = Extra()
         self.in_flight: dict[str, Admission] = {}
         self._cut_short: dict[str, Admission] = {}
         self.iterations = 0
         self.started = 0
         """Steps that have ended or are in flight."""
+        self.child_steps = 0
+        """Those of its children, if the run's limits cover them."""
         self.steps = RecentSteps()
         self.value: Any = None
         self.error: BaseException | str | None = None
         self.failures_in_a_row = 0
         self.nudge: str | None = None
         self.nudges = 0
+        self._unsaid: tuple[str, int] | None = None
+        """An approval's message, and how many steps had started before it."""
         self.last_check: str | None = None
         """What `verify` said of the latest step, if no step has begun since."""
         self.user_messages = 0
@@ -150,21 +178,55 @@ class RunState:
     # The phase
 
     def handle(self, event: Event, stop: Stop, now: float) -> Stop:
-        """Make the move that the table has for this event, and give the stop that stands."""
+        """For an event that ends a run. Give the stop that stands."""
+        self._move(event, stop, now)
+        assert self.stop is not None
+        return self.stop
+
+    def wait(self, pause: Pause) -> bool:
+        """Say whether the run has now paused."""
+        if moved := self._move(Event.PAUSE):
+            self.pause = self.unapproved = pause
+        return moved
+
+    def lapse(self, now: float) -> None:
+        if pause := self.pause:
+            self._move(Event.LAPSE, pause.stop, now)
+            self.unapproved = pause._replace(name=None)
+
+    def approve(self, ruling: Ruling) -> None:
+        if self._move(Event.APPROVE):
+            self.extra, self.failures_in_a_row = self.extra.plus(ruling.extra), 0
+            if ruling.message:
+                self.nudge, self._unsaid = ruling.message, (ruling.message, self.started)
+                self.nudges += 1
+
+    def lift(self) -> bool:
+        return self._move(Event.LIFT)
+
+    def _move(self, event: Event, stop: Stop | None = None, now: float = 0.0) -> bool:
+        """Make the move that the table has for this event, and say whether it had one."""
         move = _MOVES[self.phase].get(event)
+        if move is None:
+            return False
         if move is _Move.CONFIRM:
             self.phase = Phase.STOPPED
-        elif move is not None:
+        elif move is _Move.WAIT:
+            self.phase = Phase.PAUSED
+        elif move is _Move.GO_ON:
+            self.phase, self.stop, self.unapproved = Phase.RUNNING, None, None
+        else:
+            assert stop is not None
             if stop.status is Status.COMPLETE:
-                self.phase = Phase.DONE
+                self.phase, self.unapproved = Phase.DONE, None
             elif stop.yields and self._is_decorated and move is _Move.TAKE:
                 self.phase = Phase.HALTING
             else:
                 self.phase = Phase.STOPPED
             self.stop, self.stopped_after = stop, now
             self.error = self.error if stop.error is None else stop.error
-        assert self.stop is not None
-        return self.stop
+        self.pause = None
+        return True
 
     @property
     def was_stopped(self) -> bool:
@@ -183,7 +245,10 @@ class RunState:
         user_messages: int,
         condition_states: dict[str, dict[str, Any]],
         in_flight: Iterable[Admission],
+        extra: Extra,
+        child_steps: int,
     ) -> None:
+        self.extra, self.child_steps = extra, child_steps
         self.nudges, self.nudge, self.user_messages = nudges, nudge, user_messages
         self.condition_states.update(condition_states)
         self.in_flight = {admission.ticket: admission for admission in in_flight}
@@ -228,14 +293,15 @@ class RunState:
                 oldest = admission
         return oldest
 
-    def count(self, admission: Admission, step: Step) -> None:
+    def count(self, admission: Admission, step: Step, is_judged: bool = True) -> None:
         """A step has ended. It stays in flight while it is judged, until `finish`."""
         if self._cut_short.pop(admission.ticket, None) is None:
             self.iterations += 1
         admission.stage, admission.number = COUNTED, self.iterations
         admission.user_messages = self.user_messages
         self.user_messages += bool(step.user)
-        self.steps.add(step)
+        if is_judged:
+            self.steps.add(step)
 
     def take_result(self, step: Step) -> None:
         """What only a step that came to its own end can change."""
@@ -253,11 +319,30 @@ class RunState:
     def expect_late_record(self, admission: Admission) -> None:
         self._cut_short[admission.ticket] = replace(admission, stage=Stage.CUT_SHORT)
 
+    def hear_of_steps(self, started: int, *, have_ended: bool) -> None:
+        """The store's count, which includes forked workers' steps."""
+        self.started = max(self.started, started)
+        if have_ended:
+            self.iterations = max(self.iterations, started)
+
+    def count_child_step(self) -> None:
+        self.child_steps += 1
+
     # The rest
 
-    def set_nudge(self, message: str | None) -> None:
+    def read_nudge(self) -> str | None:
+        if self._unsaid and self.started > self._unsaid[1]:
+            self._unsaid = None
+        return self.nudge
+
+    def take_unsaid_message(self) -> str | None:
+        """An approval's message that no later step has read, and so is the next nudge as well."""
+        unsaid, self._unsaid = self._unsaid, None
+        return unsaid[0] if unsaid else None
+
+    def set_nudge(self, message: str | None, *, is_new: bool) -> None:
         self.nudge = message
-        self.nudges += 1
+        self.nudges += is_new
 
     def note_check(self, check: str | None) -> None:
         self.last_check = check

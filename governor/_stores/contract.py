@@ -1,15 +1,16 @@
 """What every store does. Each method blocks, is atomic, and is safe from any thread.
 
 Money is kept in accounts: one for each run, and one for each budget key and period. Before a step
-starts, `reserve` puts a *hold* on every account that the step will be charged to; `deliver` later
-settles it. A hold belongs to the store object that took it, which keeps a lease alive with `pulse`.
-When a lease lapses its holds are *abandoned*: charged at their size and kept as a marker, so that a
-process that was only slow can still replace the estimate with the real cost.
+starts, `reserve` puts a reservation on every account that the step will be charged to; `deliver`
+later settles it. A reservation belongs to the store object that made it, which keeps a lease alive
+with `pulse`. When a lease lapses its reservations are *abandoned*: charged as estimates and kept as
+markers, so that a process that was only slow can still replace each with the real cost.
 
-Dollars are whole billionths, so arithmetic is exact. Nothing here holds a prompt or a result.
+Dollars are whole billionths, so arithmetic is exact. A store has no policy: a run's saved state,
+summary, timeline and decisions are text that it never reads. None holds a prompt or a result.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -17,9 +18,10 @@ from governor._values.money import NOTHING, Amount, PerUnit
 
 LEASE_SECONDS = 5.0
 PARKED_SECONDS = 600.0
-"""How long the holds of a run that was left open outlive its process."""
+"""How long the reservations of a run that was left open outlive its process."""
 RETENTION_SECONDS = 30 * 86400.0
 """How long an untouched run, or the account of a period that has ended, is kept."""
+TIMELINE_STEPS = 200
 
 RUN = "run"
 TOTAL = "total"
@@ -37,31 +39,46 @@ class Claim(NamedTuple):
 
     account: Account
     limits: PerUnit = (None, None)
+    """A stored limit takes the place of one in dollars."""
 
 
 class Request(NamedTuple):
     ticket: str
     run_id: str | None
-    """The run that counts this hold as a step if it is abandoned."""
+    """The run that counts this reservation as a step if it is abandoned."""
     claims: tuple[Claim, ...]
     size: PerUnit
     """For a unit that is None: the last cost settled under a limit, else the whole balance."""
     lineage: tuple[str, ...] = ()
-    """Holds that cannot end before this one does, and so must never be waited for."""
+    """Reservations that cannot end before this one does, and so must never be waited for."""
+    opener: str | None = None
+    """The writer that must still have the run."""
+    least: PerUnit | None = None
+    """If given, `size` is lowered to the balance, but not below this; None is the last cost."""
+    estimate: Amount | None = None
+    """The most to charge if it is abandoned."""
+    is_trial: bool = False
+    """Only answer; reserve nothing."""
+    counts_steps: bool = False
 
 
 class Reply(NamedTuple):
-    decision: Literal["granted", "wait", "refused", "killed"]
+    decision: Literal["granted", "wait", "refused", "killed", "lost"]
     size: PerUnit
-    """What was held or needed. None stands for the whole balance."""
+    """What was reserved or needed. None stands for the whole balance."""
     spent: Sequence[Amount]
     """For each claim."""
     claim: int = 0
     """Which claim did not fit, or names the run that was killed."""
     unit: int = 0
+    stored_limits: Sequence[int | None] = ()
+    """For each claim, if any has one."""
+    steps: int = 0
+    """If asked for: the run's steps that have ended or are in flight, in any process."""
 
 
 ReservationChange = Literal["shrink", "empty", "drop"]
+"""Lessen a reservation by the cost, keep it at no size, or remove it."""
 
 
 class Entry(NamedTuple):
@@ -73,8 +90,7 @@ class Entry(NamedTuple):
     accounts: tuple[Account, ...]
     cost: Amount
     """Below zero where it corrects an estimate."""
-    hold: ReservationChange = "drop"
-    """Lessen the hold by `cost`, keep it at no size, or remove it."""
+    change: ReservationChange = "drop"
     learned: Amount = NOTHING
     """A whole step's real cost, which later first steps borrow. Zero teaches nothing."""
     estimated: bool = False
@@ -91,7 +107,13 @@ class Delivery(NamedTuple):
     ending: str | None = None
     """Closes the run with this status; `"killed"` is for good."""
     park: bool = False
-    """With `ending`: keep the run's holds for `PARKED_SECONDS`, for whoever opens it next."""
+    """With `ending`: keep the reservations for `PARKED_SECONDS`, for whoever opens the run next."""
+    summary: str | None = None
+    """With `snapshot`: what listings show of the run."""
+    pause: str | None = None
+    """With `snapshot`: names the pause that the run is in. A change drops the last decision."""
+    timeline: Sequence[tuple[int, str]] = ()
+    """Steps by number. The last `TIMELINE_STEPS` are kept."""
 
 
 class Opening(NamedTuple):
@@ -101,6 +123,8 @@ class Opening(NamedTuple):
     """Whether the user chose the id."""
     parent_id: str | None = None
     session_id: str | None = None
+    labels: tuple[str, ...] = ()
+    """Each is a line of ASCII by which the run can be listed. None at all keeps the last ones."""
 
 
 class Opened(NamedTuple):
@@ -108,25 +132,52 @@ class Opened(NamedTuple):
     killed: bool = False
     steps: int = 0
     abandoned: tuple[str, ...] = ()
-    """Tickets of the run's abandoned holds, which `steps` leaves out and `spent` includes."""
+    """Tickets of the run's abandoned reservations, which `steps` leaves out and `spent` has."""
     spent: Amount = NOTHING
     snapshot: str | None = None
+    decision: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class RunInfo:
-    """A run as its store knows it."""
+class Pulse(NamedTuple):
+    killed: set[str]
+    """Among the runs that are open here."""
+    changes: int
+    """Rises with each decision and each change of a stored limit."""
 
+
+class StoredRun(NamedTuple):
     id: str
     status: str
-    """How it ended, or `"running"`, `"open"` (left open) or `"abandoned"` (its process died)."""
     parent_id: str | None
     session_id: str | None
     iterations: int
     spent: float
     tokens: int
     updated: float
-    """Unix time."""
+    labels: tuple[str, ...]
+    summary: str | None
+    pause: str | None
+    decision: str | None
+
+
+RunIndex = tuple[Literal["status", "parent", "label"], str]
+
+
+class RunQuery(NamedTuple):
+    """One page of runs, the most recently active first."""
+
+    limit: int
+    among: RunIndex | None = None
+    after: tuple[float, str] | None = None
+    """The `updated` and the id of the run that ended the last page."""
+
+
+class BalanceQuery(NamedTuple):
+    """One page of keyed accounts, by key and then period."""
+
+    limit: int
+    key: str | None = None
+    after: Account | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,8 +192,10 @@ class Balance:
     reserved: float
     tokens: int
     usd_limit: float | None
-    """The limit under which a step was last admitted."""
+    """The stored limit, else the one under which a step was last admitted."""
     token_limit: int | None
+    limit_is_stored: bool = False
+    """Whether `usd_limit` comes from `set_limit`."""
 
 
 class Store(Protocol):
@@ -151,23 +204,45 @@ class Store(Protocol):
     durable: bool
     """Whether it outlives the process. Such a store is called from worker threads."""
 
+    @property
+    def now(self) -> Callable[[], float]:
+        """Unix time by the store's clock, as of its last answer. It does not block."""
+
     def open_run(self, opening: Opening) -> Opened | None:
-        """Take a run and its parked holds, or None while a live writer has it."""
+        """Take a run and its parked reservations, or None while a live writer has it."""
 
     def reserve(self, request: Request) -> Reply:
-        """Hold the request's size on all its accounts, or on none; see `rules.decide`."""
+        """Reserve the request's size on all its accounts, or on none; see `rules.decide`."""
 
-    def deliver(self, delivery: Delivery) -> None:
-        """Apply the entries; also the snapshot and ending, if this writer opened the run last."""
+    def deliver(self, delivery: Delivery) -> dict[Account, Amount]:
+        """Apply the entries, and give what each account that they charged has now spent.
+
+        The snapshot and the ending count only if this writer opened the run last.
+        """
 
     def kill(self, run_id: str) -> bool:
         """Mark a run as killed, even one that has yet to start, and say whether it was known."""
 
-    def pulse(self) -> set[str]:
-        """Renew the lease, clear away what has lapsed, and name the killed runs open here."""
+    def decide(self, run_id: str, pause: str, decision: str, ending: str | None = None) -> bool:
+        """Keep the first decision on this pause, and say whether this was it.
 
-    def runs(self, limit: int) -> list[RunInfo]:
-        """The most recently active runs, newest first."""
+        `ending` becomes the status of a run that no process has.
+        """
 
-    def balances(self) -> list[Balance]:
-        """Every keyed account, by key and period."""
+    def set_limit(self, account: Account, usd: int | None) -> None:
+        """For this account and its later periods. None clears it."""
+
+    def mark(self, account: Account, mark: str) -> bool:
+        """Say whether this is the first time that the account is given this mark."""
+
+    def pulse(self) -> Pulse:
+        """Renew the lease, and clear away what has lapsed."""
+
+    def run(self, run_id: str) -> StoredRun | None: ...
+
+    def runs(self, query: RunQuery) -> list[StoredRun]: ...
+
+    def timeline(self, run_id: str) -> list[str]:
+        """In no order."""
+
+    def balances(self, query: BalanceQuery) -> list[Balance]: ...

@@ -1,16 +1,18 @@
 -- The store contract inside Redis. It follows ledger.py and rules.py, and one test suite holds the
 -- two to the same answers.
 --
--- KEYS[1] is the format key, ARGV[1] the settings, ARGV[2] the call's name and ARGV[3] its
--- argument; ARGV[4] may be a snapshot.
--- Names arrive percent-encoded, so they hold no space or colon; '' stands for none.
+-- KEYS[1] is the format key. ARGV is the settings, the client's epoch, the call's name, its
+-- argument, and perhaps a snapshot. Names arrive percent-encoded, so they hold no space or colon;
+-- '' stands for none. The keys, in which a reservation is a "hold":
 --
---   account:PERIOD:NAME  hash        accounts      sorted by last use    keyed    set of accounts
---   hold:TICKET          hash        markers       sorted by age         stalled  set of tickets
---   run:ID               hash        runs          sorted by activity    kills    set of run ids
---   writer:NAME          sequence    leases        sorted by end
---   holds:OWNER, tickets:RUN         sets of tickets
---   open:OWNER                       set of run ids
+--   account:PERIOD:NAME  hash        accounts   sorted by last use    budgets  sorted by name
+--   hold:TICKET          hash        markers    sorted by age         stalled  set of tickets
+--   run:ID               hash        runs       sorted by activity    kills    set of run ids
+--   timeline:ID          hash        leases     sorted by end         limits   hash
+--   writer:NAME          sequence    changes    counter               epoch:OWNER  number
+--   holds:OWNER, tickets:RUN                      sets of tickets
+--   open:OWNER                                    set of run ids
+--   status:STATUS, parent:ID, label:LABEL         run ids, sorted by activity
 
 local settings = cjson.decode(ARGV[1])
 local me = settings.owner
@@ -44,16 +46,24 @@ local function read(key)
   return flat[1] and record
 end
 
+local function put(key, field, value)
+  if value == '' then call('HDEL', key, field) else call('HSET', key, field, value) end
+end
+
 -- Accounts. Each is read once, and written once when the call ends.
 
 local TALLY = {
   'spent_usd', 'spent_tokens', 'held_usd', 'held_tokens', 'whole_usd', 'whole_tokens',
-  'last_usd', 'last_tokens', 'limit_usd', 'limit_tokens', 'estimated_usd',
+  'last_usd', 'last_tokens', 'limit_usd', 'limit_tokens', 'estimated_usd', 'stored_limit',
 }
 local tallies, changed = {}, {}
 
 local function run_of(account)
   return string.match(account, '^run:(.*)')
+end
+
+local function listed(account)
+  return (string.gsub(account, '^([^:]*):(.*)', '%2 %1'))
 end
 
 local function look(account)
@@ -66,6 +76,7 @@ local function look(account)
     if not stored[1] then
       tally.new, tally.limit_usd, tally.limit_tokens = true, UNLIMITED, UNLIMITED
     end
+    tally.stored_limit = tally.was[12] or UNLIMITED
     tallies[account] = tally
   end
   return tallies[account]
@@ -97,21 +108,51 @@ local function save_accounts(period_ends)
     -- A call that does not name an account, such as a reaping, leaves its period's end as it is.
     local used = period_ends[period] or call('ZSCORE', 'accounts', account) or now
     call('ZADD', 'accounts', math.max(tonumber(used), now), account)
-    if tally.new and period ~= 'run' then call('SADD', 'keyed', account) end
+    if tally.new and period ~= 'run' then call('ZADD', 'budgets', 0, listed(account)) end
   end
+end
+
+-- A run is in one index for its status, one for its parent and one for each label.
+local function indexes_of(id)
+  local shown, parent, labels = unpack(call('HMGET', 'run:' .. id, 'shown', 'parent', 'labels'))
+  local indexes = { 'runs' }
+  if shown then table.insert(indexes, 'status:' .. shown) end
+  if parent then table.insert(indexes, 'parent:' .. parent) end
+  for label in string.gmatch(labels or '', '%S+') do table.insert(indexes, 'label:' .. label) end
+  return indexes
+end
+
+local function unlist_run(id)
+  for _, index in ipairs(indexes_of(id)) do call('ZREM', index, id) end
+end
+
+-- Call it after any change to a run. Without `updated`, the run keeps its place.
+local function list_run(id, updated)
+  local key = 'run:' .. id
+  local was, status, pause, decision =
+    unpack(call('HMGET', key, 'shown', 'status', 'pause', 'decision'))
+  if not status then return end
+  local shown = has('kills', id) and 'killed' or pause and not decision and 'paused' or status
+  if shown ~= was then
+    if was then call('ZREM', 'status:' .. was, id) end
+    call('HSET', key, 'shown', shown)
+  end
+  updated = updated or call('ZSCORE', 'runs', id) or now
+  for _, index in ipairs(indexes_of(id)) do call('ZADD', index, updated, id) end
 end
 
 local function forget(account)
   call('DEL', 'account:' .. account)
   call('ZREM', 'accounts', account)
-  call('SREM', 'keyed', account)
+  call('ZREM', 'budgets', listed(account))
   tallies[account] = nil
   local id = run_of(account)
   if id then
     local owner = call('HGET', 'run:' .. id, 'owner')
     if owner then call('SREM', 'open:' .. owner, id) end
+    unlist_run(id)
     call('DEL', 'run:' .. id)
-    call('ZREM', 'runs', id)
+    call('DEL', 'timeline:' .. id)
     call('SREM', 'kills', id)
   end
 end
@@ -122,80 +163,85 @@ local function spend(accounts, cost, estimated)
   if estimated then add(accounts, 'estimated_usd', cost[1]) end
 end
 
--- Holds
+-- Reservations
 
-local function load_hold(ticket)
-  local hold = read('hold:' .. ticket)
-  if hold then
-    hold.ticket, hold.size = ticket, { tonumber(hold.usd), tonumber(hold.tokens) }
+local function load_reservation(ticket)
+  local reservation = read('hold:' .. ticket)
+  if reservation then
+    reservation.ticket, reservation.size = ticket, { tonumber(reservation.usd), tonumber(reservation.tokens) }
     local accounts = {}
-    for account in string.gmatch(hold.accounts, '%S+') do table.insert(accounts, account) end
-    hold.accounts = accounts
+    for account in string.gmatch(reservation.accounts, '%S+') do table.insert(accounts, account) end
+    reservation.accounts = accounts
   end
-  return hold
+  return reservation
 end
 
-local function load_holds(tickets, abandoned)
-  local holds = {}
+local function load_reservations(tickets, abandoned)
+  local reservations = {}
   for _, ticket in ipairs(tickets) do
-    local hold = load_hold(ticket)
-    if hold and (hold.owner == '') == (abandoned or false) then table.insert(holds, hold) end
+    local reservation = load_reservation(ticket)
+    if reservation and (reservation.owner == '') == (abandoned or false) then table.insert(reservations, reservation) end
   end
-  return holds
+  return reservations
 end
 
-local function place(hold, sign)
+local function place(reservation, sign)
   for u, unit in ipairs(UNITS) do
-    if hold.size[u] == WHOLE then
-      add(hold.accounts, 'whole_' .. unit, sign)
+    if reservation.size[u] == WHOLE then
+      add(reservation.accounts, 'whole_' .. unit, sign)
     else
-      add(hold.accounts, 'held_' .. unit, sign * hold.size[u])
+      add(reservation.accounts, 'held_' .. unit, sign * reservation.size[u])
     end
   end
 end
 
-local function charge_estimate(hold, sign)
-  spend(hold.accounts, { sign * math.max(hold.size[1], 0), sign * math.max(hold.size[2], 0) }, true)
+local function charge_estimate(reservation, sign)
+  local cost = {}
+  for u, unit in ipairs(UNITS) do
+    local size = math.max(reservation.size[u], 0)
+    cost[u] = sign * math.min(size, tonumber(reservation['estimate_' .. unit]) or size)
+  end
+  spend(reservation.accounts, cost, true)
 end
 
--- A hold that is handed to nobody is abandoned.
-local function hand_over(hold, owner)
-  call('SREM', 'holds:' .. hold.owner, hold.ticket)
-  call('HSET', 'hold:' .. hold.ticket, 'owner', owner)
-  if owner ~= '' then call('SADD', 'holds:' .. owner, hold.ticket) end
+-- A reservation that is handed to nobody is abandoned.
+local function hand_over(reservation, owner)
+  call('SREM', 'holds:' .. reservation.owner, reservation.ticket)
+  call('HSET', 'hold:' .. reservation.ticket, 'owner', owner)
+  if owner ~= '' then call('SADD', 'holds:' .. owner, reservation.ticket) end
 end
 
-local function remove_hold(hold)
-  call('DEL', 'hold:' .. hold.ticket)
-  call('SREM', 'tickets:' .. hold.run, hold.ticket)
-  if hold.owner == '' then
-    call('ZREM', 'markers', hold.ticket)
+local function remove_reservation(reservation)
+  call('DEL', 'hold:' .. reservation.ticket)
+  call('SREM', 'tickets:' .. reservation.run, reservation.ticket)
+  if reservation.owner == '' then
+    call('ZREM', 'markers', reservation.ticket)
   else
-    call('SREM', 'holds:' .. hold.owner, hold.ticket)
-    call('SREM', 'stalled', hold.ticket)
+    call('SREM', 'holds:' .. reservation.owner, reservation.ticket)
+    call('SREM', 'stalled', reservation.ticket)
   end
 end
 
 local function settle(ticket, action, cost)
-  local hold = load_hold(ticket)
-  if not hold then return end
-  if hold.owner == '' then charge_estimate(hold, -1) else place(hold, -1) end
-  if hold.owner == '' or action == 'drop' then return remove_hold(hold) end
-  for u, held in ipairs(hold.size) do
+  local reservation = load_reservation(ticket)
+  if not reservation then return end
+  if reservation.owner == '' then charge_estimate(reservation, -1) else place(reservation, -1) end
+  if reservation.owner == '' or action == 'drop' then return remove_reservation(reservation) end
+  for u, held in ipairs(reservation.size) do
     if action == 'empty' then
-      hold.size[u] = 0
+      reservation.size[u] = 0
     elseif held ~= WHOLE then
-      hold.size[u] = math.max(held - cost[u], 0)
+      reservation.size[u] = math.max(held - cost[u], 0)
     end
   end
-  place(hold, 1)
-  call('HSET', 'hold:' .. ticket, 'usd', hold.size[1], 'tokens', hold.size[2])
+  place(reservation, 1)
+  call('HSET', 'hold:' .. ticket, 'usd', reservation.size[1], 'tokens', reservation.size[2])
 end
 
 local function abandoned_tickets(id)
   local tickets = {}
-  for i, hold in ipairs(load_holds(call('SMEMBERS', 'tickets:' .. id), true)) do
-    tickets[i] = hold.ticket
+  for i, reservation in ipairs(load_reservations(call('SMEMBERS', 'tickets:' .. id), true)) do
+    tickets[i] = reservation.ticket
   end
   return tickets
 end
@@ -204,25 +250,26 @@ end
 
 local function reap()
   for _, owner in ipairs(before('leases', now)) do
-    for _, hold in ipairs(load_holds(call('SMEMBERS', 'holds:' .. owner))) do
-      place(hold, -1)
-      charge_estimate(hold, 1)
-      hand_over(hold, '')
-      call('SREM', 'stalled', hold.ticket)
-      call('ZADD', 'markers', now, hold.ticket)
+    for _, reservation in ipairs(load_reservations(call('SMEMBERS', 'holds:' .. owner))) do
+      place(reservation, -1)
+      charge_estimate(reservation, 1)
+      hand_over(reservation, '')
+      call('SREM', 'stalled', reservation.ticket)
+      call('ZADD', 'markers', now, reservation.ticket)
     end
     for _, id in ipairs(call('SMEMBERS', 'open:' .. owner)) do
       call('HSET', 'run:' .. id, 'status', 'abandoned')
+      list_run(id)
     end
     call('ZREM', 'leases', owner)
   end
 end
 
 local function expire(time)
-  for _, hold in ipairs(load_holds(before('markers', time, settings.batch), true)) do
-    local run = 'run:' .. hold.run
+  for _, reservation in ipairs(load_reservations(before('markers', time, settings.batch), true)) do
+    local run = 'run:' .. reservation.run
     if call('EXISTS', run) == 1 then call('HINCRBY', run, 'steps', 1) end
-    remove_hold(hold)
+    remove_reservation(reservation)
   end
   for _, account in ipairs(before('accounts', time, settings.batch)) do
     local tally, id = look(account), run_of(account)
@@ -245,12 +292,17 @@ end
 
 -- Deciding
 
-local function borrow(request)
-  local size = { unpack(request.size) }
+local function limit_field(account)
+  local period, name = string.match(account, '^([^:]*):(.*)')
+  return (({ [13] = 'hour', [10] = 'day', [7] = 'month' })[#period] or 'total') .. ':' .. name
+end
+
+local function borrow(given, request, limits)
+  local size = { unpack(given) }
   for i, account in ipairs(request.accounts) do
     for u, unit in ipairs(UNITS) do
       local last = look(account)['last_' .. unit]
-      if request.size[u] == WHOLE and request.limits[i][u] ~= UNLIMITED and last > 0 then
+      if given[u] == WHOLE and limits[i][u] ~= UNLIMITED and last > 0 then
         size[u] = math.max(size[u], last)
       end
     end
@@ -264,31 +316,45 @@ local function unwaitable(lineage)
   for _, ticket in ipairs(lineage) do
     if not has('stalled', ticket) then table.insert(tickets, ticket) end
   end
-  return load_holds(tickets)
+  return load_reservations(tickets)
 end
 
-local function firm_part(holds, account, u)
+local function firm_part(reservations, account, u)
   local sized, whole = 0, 0
-  for _, hold in ipairs(holds) do
-    for _, name in ipairs(hold.accounts) do
+  for _, reservation in ipairs(reservations) do
+    for _, name in ipairs(reservation.accounts) do
       if name == account then
-        if hold.size[u] == WHOLE then whole = whole + 1 else sized = sized + hold.size[u] end
+        if reservation.size[u] == WHOLE then whole = whole + 1 else sized = sized + reservation.size[u] end
       end
     end
   end
   return sized, whole
 end
 
-local function decide(request, size)
+local function trim(size, least, request, limits)
+  local firm = unwaitable(request.lineage)
+  for i, account in ipairs(request.accounts) do
+    for u, unit in ipairs(UNITS) do
+      if limits[i][u] ~= UNLIMITED and size[u] ~= WHOLE then
+        local room = limits[i][u] - look(account)['spent_' .. unit] - firm_part(firm, account, u)
+        size[u] = math.min(size[u], math.max(room, least[u], 1))
+      end
+    end
+  end
+end
+
+local function decide(request, size, limits)
   for i, account in ipairs(request.accounts) do
     local id = run_of(account)
     if id and has('kills', id) then return { 'killed', i - 1, 0 } end
   end
+  local writer = request.opener ~= '' and call('HGET', 'run:' .. request.run, 'writer')
+  if writer and writer ~= request.opener then return { 'lost', 0, 0 } end
   local waiting, firm
   for i, account in ipairs(request.accounts) do
     local tally = look(account)
     for u, unit in ipairs(UNITS) do
-      local limit = request.limits[i][u]
+      local limit = limits[i][u]
       local held, wholes = tally['held_' .. unit], tally['whole_' .. unit]
       local room = limit - tally['spent_' .. unit] - math.max(size[u], 1)
       if limit ~= UNLIMITED and (room < held or wholes > 0) then
@@ -309,7 +375,7 @@ local function parking(id)
 end
 
 local function touch_run(id)
-  call('ZADD', 'runs', now, id)
+  list_run(id, now)
   return change('run:' .. id)
 end
 
@@ -323,22 +389,30 @@ local function close_run(id, owner, delivery)
   call('HSET', 'run:' .. id, 'owner', '', 'status', delivery.ending)
   if delivery.ending == 'killed' then call('SADD', 'kills', id) end
   if not delivery.park then return end
-  for _, hold in ipairs(load_holds(call('SMEMBERS', 'tickets:' .. id))) do
-    hand_over(hold, parking(id))
+  for _, reservation in ipairs(load_reservations(call('SMEMBERS', 'tickets:' .. id))) do
+    hand_over(reservation, parking(id))
     call('ZADD', 'leases', now + settings.parked, parking(id))
   end
 end
 
 local function update_run(id, delivery, steps, snapshot)
   local key = 'run:' .. id
-  local writer, owner, status = unpack(call('HMGET', key, 'writer', 'owner', 'status'))
+  local writer, owner, status, pause =
+    unpack(call('HMGET', key, 'writer', 'owner', 'status', 'pause'))
   if not writer then
     if not snapshot then return end
     writer, owner = delivery.writer, me
     take_run(id, writer)
   end
   if writer == delivery.writer then
-    if snapshot then call('HSET', key, 'snapshot', snapshot) end
+    if snapshot then
+      call('HSET', key, 'snapshot', snapshot)
+      put(key, 'summary', delivery.summary)
+      if (pause or '') ~= delivery.pause then
+        put(key, 'pause', delivery.pause)
+        put(key, 'decision', '')
+      end
+    end
     if delivery.ending ~= '' then
       close_run(id, owner, delivery)
     elseif status == 'abandoned' then
@@ -348,6 +422,7 @@ local function update_run(id, delivery, steps, snapshot)
     return
   end
   call('HINCRBY', key, 'steps', steps)
+  for _, step in ipairs(delivery.timeline) do call('HSET', 'timeline:' .. id, unpack(step)) end
   touch_run(id)
 end
 
@@ -363,13 +438,14 @@ function calls.open_run(opening)
   if known then
     if known.status == 'running' and known.writer ~= opening.writer then return false end
     call('SREM', 'open:' .. known.owner, id)
-    for _, hold in ipairs(load_holds(call('SMEMBERS', 'holds:' .. parking(id)))) do
-      hand_over(hold, me)
+    unlist_run(id)
+    for _, reservation in ipairs(load_reservations(call('SMEMBERS', 'holds:' .. parking(id)))) do
+      hand_over(reservation, me)
     end
     call('ZREM', 'leases', parking(id))
   end
   take_run(id, opening.writer)
-  for _, field in ipairs({ 'parent', 'session' }) do
+  for _, field in ipairs({ 'parent', 'session', 'labels' }) do
     if opening[field] ~= '' then call('HSET', key, field, opening[field]) end
   end
   local tally = touch_run(id)
@@ -380,48 +456,67 @@ function calls.open_run(opening)
     known and abandoned_tickets(id) or {},
     { digits(tally.spent_usd), digits(tally.spent_tokens) },
     known and known.snapshot or false,
+    known and known.decision or false,
   }
+end
+
+local function grant(request, size, stored)
+  local key = 'hold:' .. request.ticket
+  place({ accounts = request.accounts, size = size }, 1)
+  for i, account in ipairs(request.accounts) do
+    change(account).stored_limit = stored[i]
+    for u, limit in ipairs(request.limits[i]) do
+      if limit ~= UNLIMITED then change(account)['limit_' .. UNITS[u]] = limit end
+    end
+  end
+  call('HSET', key, 'owner', me, 'run', request.run,
+    'accounts', table.concat(request.accounts, ' '), 'usd', size[1], 'tokens', size[2])
+  for u, most in ipairs(request.estimate) do call('HSET', key, 'estimate_' .. UNITS[u], most) end
+  call('SADD', 'holds:' .. me, request.ticket)
+  if request.run ~= '' then call('SADD', 'tickets:' .. request.run, request.ticket) end
 end
 
 function calls.reserve(request)
   renew()
   settle(request.ticket, 'drop')
-  local size, spent = borrow(request), {}
-  local verdict = decide(request, size)
-  for _, hold in ipairs(load_holds(request.lineage)) do
-    call(verdict[1] == 'wait' and 'SADD' or 'SREM', 'stalled', hold.ticket)
-  end
+  local stored, limits, standings, steps = {}, {}, {}, 0
   for i, account in ipairs(request.accounts) do
-    spent[i] = { digits(look(account).spent_usd), digits(look(account).spent_tokens) }
+    local tally, usd, tokens = look(account), unpack(request.limits[i])
+    local found = not run_of(account) and tonumber(call('HGET', 'limits', limit_field(account)))
+    stored[i], limits[i] = found or UNLIMITED, { usd ~= UNLIMITED and found or usd, tokens }
+    standings[i] = { digits(tally.spent_usd), digits(tally.spent_tokens), digits(stored[i]) }
   end
-  if verdict[1] == 'granted' then
-    place({ accounts = request.accounts, size = size }, 1)
-    for i, account in ipairs(request.accounts) do
-      for u, limit in ipairs(request.limits[i]) do
-        if limit ~= UNLIMITED then change(account)['limit_' .. UNITS[u]] = limit end
-      end
+  local size = borrow(request.size, request, limits)
+  if request.least[1] then trim(size, borrow(request.least, request, limits), request, limits) end
+  local verdict = decide(request, size, limits)
+  if request.counts_steps and call('EXISTS', 'run:' .. request.run) == 1 then
+    local ended = call('HGET', 'run:' .. request.run, 'steps') or 0
+    steps = ended + call('SCARD', 'tickets:' .. request.run)
+  end
+  if not request.is_trial then
+    for _, outer in ipairs(load_reservations(request.lineage)) do
+      call(verdict[1] == 'wait' and 'SADD' or 'SREM', 'stalled', outer.ticket)
     end
-    call('HSET', 'hold:' .. request.ticket, 'owner', me, 'run', request.run,
-      'accounts', table.concat(request.accounts, ' '), 'usd', size[1], 'tokens', size[2])
-    call('SADD', 'holds:' .. me, request.ticket)
-    if request.run ~= '' then call('SADD', 'tickets:' .. request.run, request.ticket) end
+    if verdict[1] == 'granted' then grant(request, size, stored) end
   end
-  return { verdict, { digits(size[1]), digits(size[2]) }, spent }
+  return { verdict, { digits(size[1]), digits(size[2]) }, standings, steps }
 end
 
 function calls.deliver(delivery, snapshot)
   renew()
-  local writer, steps = 'writer:' .. delivery.writer, 0
+  local writer, steps, charged = 'writer:' .. delivery.writer, 0, {}
   local applied = tonumber(call('GET', writer))
   for _, entry in ipairs(delivery.entries) do
     if not applied or entry.sequence > applied then
-      if entry.ticket ~= '' then settle(entry.ticket, entry.hold, entry.cost) end
-      if entry.cost[1] ~= 0 or entry.cost[2] ~= 0 then
-        spend(entry.accounts, entry.cost, entry.estimated)
-      end
-      for u, cost in ipairs(entry.learned) do
+      if entry.ticket ~= '' then settle(entry.ticket, entry.change, entry.cost) end
+      local cost, learned = entry.cost, entry.learned
+      if cost[1] ~= 0 or cost[2] ~= 0 or learned[1] ~= 0 or learned[2] ~= 0 then
+        spend(entry.accounts, cost, entry.estimated)
         for _, account in ipairs(entry.accounts) do
-          if cost ~= 0 then change(account)['last_' .. UNITS[u]] = cost end
+          charged[account] = change(account)
+          for u, unit in ipairs(UNITS) do
+            if learned[u] ~= 0 then charged[account]['last_' .. unit] = learned[u] end
+          end
         end
       end
       steps, applied = steps + entry.steps, entry.sequence
@@ -429,60 +524,131 @@ function calls.deliver(delivery, snapshot)
     end
   end
   if delivery.run ~= '' then update_run(delivery.run, delivery, steps, snapshot) end
+  local spent = {}
+  for account, tally in pairs(charged) do
+    table.insert(spent, { account, digits(tally.spent_usd), digits(tally.spent_tokens) })
+  end
+  return spent
 end
 
 function calls.kill(target)
   call('SADD', 'kills', target.run)
   change('run:' .. target.run)
+  list_run(target.run)
   return call('EXISTS', 'run:' .. target.run)
+end
+
+function calls.decide(given)
+  local key = 'run:' .. given.run
+  local pause, shown, status = unpack(call('HMGET', key, 'pause', 'shown', 'status'))
+  if pause ~= given.pause or shown ~= 'paused' then return 0 end
+  call('HSET', key, 'decision', given.decision)
+  if given.ending ~= '' and status ~= 'running' then call('HSET', key, 'status', given.ending) end
+  list_run(given.run)
+  return call('INCR', 'changes')
+end
+
+function calls.set_limit(given)
+  put('limits', limit_field(given.account), given.usd)
+  if given.usd ~= '' or not look(given.account).new then
+    change(given.account).stored_limit = tonumber(given.usd) or UNLIMITED
+  end
+  call('INCR', 'changes')
+end
+
+function calls.mark(given)
+  change(given.account)
+  return call('HSETNX', 'account:' .. given.account, 'mark_' .. given.mark, 1)
 end
 
 function calls.pulse()
   renew()
-  return call('SINTER', 'kills', settings.prefix .. 'open:' .. me)
+  return { call('SINTER', 'kills', settings.prefix .. 'open:' .. me), call('GET', 'changes') or 0 }
+end
+
+local function describe_run(id, updated)
+  local tally = look('run:' .. id)
+  return {
+    id, updated, { digits(tally.spent_usd), digits(tally.spent_tokens) }, #abandoned_tickets(id),
+    call('HMGET', 'run:' .. id,
+      'shown', 'parent', 'session', 'steps', 'labels', 'summary', 'pause', 'decision'),
+  }
+end
+
+function calls.run(query)
+  reap()
+  local updated = call('ZSCORE', 'runs', query.run)
+  return updated and describe_run(query.run, updated)
 end
 
 function calls.runs(query)
   reap()
-  local rows = {}
-  local recent =
-    call('ZREVRANGEBYSCORE', 'runs', '+inf', '-inf', 'WITHSCORES', 'LIMIT', 0, query.limit)
-  for i = 1, #recent, 2 do
-    local id = recent[i]
-    local tally = look('run:' .. id)
-    table.insert(rows, {
-      id, recent[i + 1], call('HMGET', 'run:' .. id, 'status', 'parent', 'session', 'steps'),
-      { digits(tally.spent_usd), digits(tally.spent_tokens) },
-      #abandoned_tickets(id), call('SISMEMBER', 'kills', id),
-    })
-  end
+  local rows, offset = {}, 0
+  repeat
+    local page = call('ZREVRANGEBYSCORE', query.index, query.updated, '-inf',
+      'WITHSCORES', 'LIMIT', offset, settings.batch)
+    for i = 1, #page, 2 do
+      local was_given = tonumber(page[i + 1]) == tonumber(query.updated) and page[i] >= query.run
+      if #rows < query.limit and not was_given then
+        table.insert(rows, describe_run(page[i], page[i + 1]))
+      end
+    end
+    offset = offset + settings.batch
+  until #rows >= query.limit or #page < 2 * settings.batch
   return rows
 end
 
-function calls.balances()
+function calls.timeline(query)
+  return call('HVALS', 'timeline:' .. query.run)
+end
+
+function calls.balances(query)
   reap()
   local rows = {}
-  for i, account in ipairs(call('SMEMBERS', 'keyed')) do
+  local page = call('ZRANGEBYLEX', 'budgets', query.after, query.before, 'LIMIT', 0, query.limit)
+  for i, name in ipairs(page) do
+    local account = string.gsub(name, '^(%S*) (.*)', '%2:%1')
     local tally = look(account)
     rows[i] = {
       account,
       { digits(tally.spent_usd), digits(tally.spent_tokens) },
       { digits(tally.held_usd), digits(tally.held_tokens) },
       { digits(tally.limit_usd), digits(tally.limit_tokens) },
-      digits(tally.estimated_usd),
+      { digits(tally.estimated_usd), digits(tally.stored_limit) },
     }
   end
   return rows
 end
 
-local format = redis.call('GET', KEYS[1])
-if not format then
-  redis.call('SET', KEYS[1], settings.format)
-elseif tonumber(format) ~= settings.format then
-  return redis.error_reply('FORMAT ' .. format)
+-- Format 2 adds indexes. Each call builds one batch, so any process can finish what another began.
+local function upgrade()
+  local keyed = call('SPOP', 'keyed', settings.batch)
+  for _, account in ipairs(keyed) do call('ZADD', 'budgets', 0, listed(account)) end
+  local done = tonumber(call('GET', 'upgrading'))
+  local runs = call('ZRANGE', 'runs', done, done + settings.batch - 1)
+  for _, id in ipairs(runs) do list_run(id) end
+  if keyed[1] or runs[1] then call('INCRBY', 'upgrading', #runs) else call('DEL', 'upgrading') end
 end
 
-local argument = cjson.decode(ARGV[3])
-local result = calls[ARGV[2]](argument, ARGV[4])
+local format, upgrading, epoch = unpack(redis.call('MGET',
+  KEYS[1], settings.prefix .. 'upgrading', settings.prefix .. 'epoch:' .. me))
+if format == '1' then
+  upgrading = call('SET', 'upgrading', 0)
+elseif format and tonumber(format) ~= settings.format then
+  return redis.error_reply('FORMAT ' .. format)
+end
+if tonumber(format) ~= settings.format then redis.call('SET', KEYS[1], settings.format) end
+if upgrading then
+  upgrade()
+  return { digits(now * 1e6), 'again' }
+end
+
+-- A client raises its epoch when it gives up on a call, which must do nothing if it comes late.
+local behind = (tonumber(epoch) or 0) - tonumber(ARGV[2])
+if behind > 0 then return { digits(now * 1e6), 'again' } end
+if behind < 0 then call('SET', 'epoch:' .. me, ARGV[2], 'EX', 86400) end
+
+local argument = cjson.decode(ARGV[4])
+local result = calls[ARGV[3]](argument, ARGV[5])
 save_accounts(argument.period_ends or {})
-return result
+return { digits(now * 1e6), 'done', result or false }

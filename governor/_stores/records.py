@@ -1,6 +1,6 @@
 """What a store keeps, and for how long."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -15,13 +15,14 @@ from governor._stores.contract import (
     TOTAL,
     Account,
     Balance,
-    RunInfo,
+    StoredRun,
 )
-from governor._values.money import TOKENS, USD, PerUnit, dollars
+from governor._values.money import TOKENS, USD, Amount, PerUnit, dollars
 
 RUNNING = "running"
 ABANDONED = "abandoned"
 KILLED = "killed"
+PAUSED = "paused"
 NOBODY = ""
 BATCH = 200
 """The most records of a kind that one call clears away."""
@@ -49,15 +50,18 @@ class Tally:
 
     spent: list[int] = field(default_factory=lambda: [0, 0])
     held: list[int] = field(default_factory=lambda: [0, 0])
-    whole_holds: list[int] = field(default_factory=lambda: [0, 0])
+    whole_balances: list[int] = field(default_factory=lambda: [0, 0])
     last: list[int] = field(default_factory=lambda: [0, 0])
     limits: list[int | None] = field(default_factory=lambda: [None, None])
     estimated_usd: int = 0
     used: float = 0.0
     """The end of its period or the time of its last change, whichever is later."""
+    stored_limit: int | None = None
+    """In dollars. It overrides `limits`, which are the policy's."""
+    marks: tuple[str, ...] = ()
 
     def describe(self, account: Account) -> Balance:
-        usd_limit = self.limits[USD]
+        usd_limit = self.limits[USD] if self.stored_limit is None else self.stored_limit
         return Balance(
             key=account.name,
             period=None if account.period == TOTAL else account.period,
@@ -67,22 +71,25 @@ class Tally:
             tokens=self.spent[TOKENS],
             usd_limit=None if usd_limit is None else dollars(usd_limit),
             token_limit=self.limits[TOKENS],
+            limit_is_stored=self.stored_limit is not None,
         )
 
 
 @dataclass(slots=True)
-class Hold:
+class Reservation:
     owner: str
     """The lease that keeps it alive."""
     run_id: str | None
     accounts: tuple[Account, ...]
     size: PerUnit
-    """None holds the whole balance in that unit."""
+    """None reserves the whole balance in that unit."""
     stalled: bool = False
     """A step inside this one is waiting. Were two such steps to wait for each other's outer
-    holds, neither would ever start."""
+    reservations, neither would ever start."""
     abandoned: float | None = None
     """When it was charged as an estimate."""
+    estimate: Amount | None = None
+    """The most to charge then, if `size` is a worst case."""
 
 
 @dataclass(slots=True)
@@ -97,24 +104,38 @@ class RunRecord:
     steps: int = 0
     updated: float = 0.0
     snapshot: str | None = None
+    is_killed: bool = False
+    labels: tuple[str, ...] = ()
+    summary: str | None = None
+    pause: str | None = None
+    decision: str | None = None
 
-    def describe(self, run_id: str, tally: Tally, abandoned: int, killed: bool) -> RunInfo:
-        return RunInfo(
+    @property
+    def shown_status(self) -> str:
+        if self.is_killed:
+            return KILLED
+        return PAUSED if self.pause is not None and self.decision is None else self.status
+
+    def describe(self, run_id: str, spent: Sequence[int], abandoned: int) -> StoredRun:
+        return StoredRun(
             id=run_id,
-            status=KILLED if killed else self.status,
+            status=self.shown_status,
             parent_id=self.parent_id,
             session_id=self.session_id,
             iterations=self.steps + abandoned,
-            spent=dollars(tally.spent[USD]),
-            tokens=tally.spent[TOKENS],
+            spent=dollars(spent[USD]),
+            tokens=spent[TOKENS],
             updated=self.updated,
+            labels=self.labels,
+            summary=self.summary,
+            pause=self.pause,
+            decision=self.decision,
         )
 
 
-def describe_balances(accounts: Iterable[tuple[Account, Tally]]) -> list[Balance]:
-    """In order of key, then period."""
-    ordered = sorted(accounts, key=lambda item: (item[0].name, item[0].period))
-    return [tally.describe(account) for account, tally in ordered]
+def renewal_of(period: str) -> str:
+    """`"hour"`, `"day"`, `"month"` or `TOTAL`."""
+    return {13: "hour", 10: "day", 7: "month"}.get(len(period), TOTAL)
 
 
 @lru_cache(maxsize=64)

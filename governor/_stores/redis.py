@@ -1,36 +1,36 @@
 """A store in Redis, shared by many machines. Each call is one run of `ledger.lua`."""
 
 import json
-import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote, unquote
 from uuid import uuid4
 
 from governor._stores.contract import (
+    TIMELINE_STEPS,
     Account,
     Balance,
+    BalanceQuery,
     Delivery,
     Entry,
     Opened,
     Opening,
+    Pulse,
     Reply,
     Request,
-    RunInfo,
+    RunQuery,
+    StoredRun,
 )
 from governor._stores.formats import FORMAT
 from governor._stores.records import (
     BATCH,
     LIFETIMES,
-    NOBODY,
     Lifetimes,
-    RunRecord,
     Tally,
-    describe_balances,
     period_end,
 )
 from governor._stores.redis_server import PREFIX, RedisServer
-from governor._values.money import Amount, PerUnit
+from governor._values.money import Amount, PerUnit, dollars
 
 _MISSING = -1
 _EMPTY_NAME = "%"
@@ -42,6 +42,7 @@ class RedisStore:
 
     def __init__(self, url: str, lifetimes: Lifetimes = LIFETIMES) -> None:
         self._server = RedisServer(url)
+        self.now = self._server.now
         self._settings = json.dumps(
             {
                 "format": FORMAT,
@@ -60,16 +61,17 @@ class RedisStore:
             writer=_pack(opening.writer),
             parent=_pack(opening.parent_id or None),
             session=_pack(opening.session_id or None),
+            labels=" ".join(map(_pack, opening.labels)),
         )
         if reply is None:
             return None
-        resumed, killed, steps, abandoned, spent, snapshot = reply
+        resumed, killed, steps, abandoned, spent, *saved = reply
         tickets = tuple(sorted(map(_unpack, abandoned)))
-        return Opened(bool(resumed), bool(killed), int(steps), tickets, _amount(spent), snapshot)
+        return Opened(bool(resumed), bool(killed), int(steps), tickets, _amount(spent), *saved)
 
     def reserve(self, request: Request) -> Reply:
         accounts = [claim.account for claim in request.claims]
-        (decision, claim, unit), size, spent = self._call(
+        (decision, claim, unit), size, standings, steps = self._call(
             "reserve",
             ticket=_pack(request.ticket),
             run=_pack(request.run_id),
@@ -77,13 +79,23 @@ class RedisStore:
             limits=[_pack_per_unit(claim.limits) for claim in request.claims],
             size=_pack_per_unit(request.size),
             lineage=[_pack(ticket) for ticket in request.lineage],
+            opener=_pack(request.opener),
+            least=_pack_per_unit(request.least) if request.least else (),
+            estimate=request.estimate or (),
+            is_trial=request.is_trial,
+            counts_steps=request.counts_steps,
             period_ends=_period_ends(accounts),
         )
-        return Reply(decision, _per_unit(size), [_amount(each) for each in spent], claim, unit)
+        spent = [_amount(each[:2]) for each in standings]
+        stored = [_quantity(each[2]) for each in standings]
+        has_stored = stored.count(None) < len(stored)
+        return Reply(
+            decision, _per_unit(size), spent, claim, unit, stored if has_stored else (), steps
+        )
 
-    def deliver(self, delivery: Delivery) -> None:
+    def deliver(self, delivery: Delivery) -> dict[Account, Amount]:
         entries = delivery.entries
-        self._call(
+        charged = self._call(
             "deliver",
             *([] if delivery.snapshot is None else [delivery.snapshot]),
             writer=_pack(delivery.writer),
@@ -91,22 +103,50 @@ class RedisStore:
             entries=[_pack_entry(entry) for entry in entries],
             ending=delivery.ending or "",
             park=delivery.park,
-            period_ends=_period_ends(account for entry in entries for account in entry.accounts),
+            summary=delivery.summary or "",
+            pause=delivery.pause or "",
+            timeline=[(number % TIMELINE_STEPS, step) for number, step in delivery.timeline],
+            period_ends=_period_ends([account for each in entries for account in each.accounts]),
         )
+        return {_unpack_account(account): _amount(spent) for account, *spent in charged}
 
     def kill(self, run_id: str) -> bool:
         return bool(self._call("kill", run=_pack(run_id)))
 
-    def pulse(self) -> set[str]:
-        return set(map(_unpack, self._call("pulse")))
+    def decide(self, run_id: str, pause: str, decision: str, ending: str | None = None) -> bool:
+        given = {"run": _pack(run_id), "pause": pause, "decision": decision, "ending": ending or ""}
+        return bool(self._call("decide", **given))
 
-    def runs(self, limit: int) -> list[RunInfo]:
-        return [_run_info(*row) for row in self._call("runs", limit=str(min(limit, sys.maxsize)))]
+    def set_limit(self, account: Account, usd: int | None) -> None:
+        self._call("set_limit", usd="" if usd is None else str(usd), **_one_account(account))
 
-    def balances(self) -> list[Balance]:
-        return describe_balances(_account(*row) for row in self._call("balances"))
+    def mark(self, account: Account, mark: str) -> bool:
+        return bool(self._call("mark", mark=mark, **_one_account(account)))
 
-    def _call(self, name: str, *snapshot: str, **argument: object) -> Any:
+    def pulse(self) -> Pulse:
+        killed, changes = self._call("pulse")
+        return Pulse(set(map(_unpack, killed)), int(changes))
+
+    def run(self, run_id: str) -> StoredRun | None:
+        row = self._call("run", run=_pack(run_id))
+        return _stored_run(*row) if row else None
+
+    def runs(self, query: RunQuery) -> list[StoredRun]:
+        index = f"{query.among[0]}:{_pack(query.among[1])}" if query.among else "runs"
+        updated, run_id = query.after or ("+inf", "")
+        page = {"index": index, "updated": str(updated), "run": _pack(run_id), "limit": query.limit}
+        return [_stored_run(*row) for row in self._call("runs", **page)]
+
+    def timeline(self, run_id: str) -> list[str]:
+        return list(self._call("timeline", run=_pack(run_id)))
+
+    def balances(self, query: BalanceQuery) -> list[Balance]:
+        name, last = _pack(query.key), query.after
+        after = max(name, f"{_pack(last.name)} {last.period}" if last else "")
+        page = {"after": f"({after}", "before": f"({name}!" if name else "+", "limit": query.limit}
+        return [_balance(*row) for row in self._call("balances", **page)]
+
+    def _call(self, name: str, /, *snapshot: str, **argument: object) -> Any:
         return self._server.run(self._settings, name, json.dumps(argument), *snapshot)
 
 
@@ -120,6 +160,15 @@ def _unpack(packed: str) -> str:
 
 def _pack_accounts(accounts: Iterable[Account]) -> list[str]:
     return [f"{period}:{_pack(name)}" for period, name in accounts]
+
+
+def _unpack_account(packed: str) -> Account:
+    period, name = packed.split(":")
+    return Account(period, _unpack(name))
+
+
+def _one_account(account: Account) -> dict[str, Any]:
+    return {"account": _pack_accounts([account])[0], "period_ends": _period_ends([account])}
 
 
 def _pack_entry(entry: Entry) -> dict[str, object]:
@@ -142,34 +191,42 @@ def _amount(digits: Sequence[str]) -> Amount:
     return Amount(*map(int, digits))
 
 
+def _quantity(digits: str) -> int | None:
+    return None if int(digits) == _MISSING else int(digits)
+
+
 def _per_unit(digits: Sequence[str]) -> PerUnit:
-    usd, tokens = (None if quantity == _MISSING else quantity for quantity in map(int, digits))
-    return usd, tokens
+    return _quantity(digits[0]), _quantity(digits[1])
 
 
-def _run_info(
-    run_id: str, updated: str, fields: list[Any], spent: list[str], abandoned: int, killed: int
-) -> RunInfo:
-    status, parent, session, steps = fields
-    run = RunRecord(
-        NOBODY,
+def _stored_run(
+    run_id: str, updated: str, spent: list[str], abandoned: int, fields: list[Any]
+) -> StoredRun:
+    status, parent, session, steps, labels, summary, pause, decision = fields
+    return StoredRun(
+        id=_unpack(run_id),
         status=status,
         parent_id=parent and _unpack(parent),
         session_id=session and _unpack(session),
-        steps=int(steps or 0),
+        iterations=int(steps or 0) + abandoned,
+        spent=dollars(int(spent[0])),
+        tokens=int(spent[1]),
         updated=float(updated),
+        labels=tuple(map(_unpack, (labels or "").split())),
+        summary=summary,
+        pause=pause,
+        decision=decision,
     )
-    return run.describe(_unpack(run_id), Tally(list(_amount(spent))), abandoned, bool(killed))
 
 
-def _account(
-    packed: str, spent: list[str], held: list[str], limits: list[str], estimated: str
-) -> tuple[Account, Tally]:
-    period, name = packed.split(":")
+def _balance(
+    account: str, spent: list[str], held: list[str], limits: list[str], rest: list[str]
+) -> Balance:
     tally = Tally(
         spent=list(_amount(spent)),
         held=list(_amount(held)),
         limits=list(_per_unit(limits)),
-        estimated_usd=int(estimated),
+        estimated_usd=int(rest[0]),
+        stored_limit=_quantity(rest[1]),
     )
-    return Account(period, _unpack(name)), tally
+    return tally.describe(_unpack_account(account))

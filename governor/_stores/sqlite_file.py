@@ -12,13 +12,15 @@ from typing import Any, TypeVar
 
 from governor._stores.formats import FORMAT, unknown_format
 from governor._stores.patience import Patience
-from governor._stores.sqlite_tables import SCHEMA, SqliteTables
+from governor._stores.sqlite_schema import upgrade
+from governor._stores.sqlite_tables import SqliteTables
 from governor._values.errors import StoreError
 
 Result = TypeVar("Result")
 
 _APPLICATION_ID = int.from_bytes(b"LGov")
 _LOCKED = "the database is locked by another connection"
+_EXTENSIONS = 10
 _CAUSES = {
     sqlite3.SQLITE_READONLY: "the file or its folder is read-only",
     sqlite3.SQLITE_CORRUPT: "the file is corrupt",
@@ -53,25 +55,31 @@ class SqliteFile:
     def _persist(self, begin: str, action: Callable[[], Result]) -> Result:
         # SQLite's own busy handler naps for up to 0.1 s, in which a busier process takes the lock
         # again, and it is not consulted at all when processes race to set up a new file.
-        allowed = self._patience.seconds()
-        deadline, nap = time.monotonic() + allowed, 0.0002
-        if self._lock.acquire(timeout=allowed):
-            try:
-                while True:
-                    try:
-                        return self._transact(begin, action)
-                    except (sqlite3.Error, OSError) as error:
-                        if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
-                            self._close()
-                            cause = _CAUSES.get(_code(error))
-                            raise self._error(f"{cause} ({error})" if cause else error) from error
-                    if time.monotonic() > deadline:
-                        break
-                    time.sleep(nap := min(nap * 2, 0.005))
-            finally:
-                self._lock.release()
-        self._patience.ran_out(allowed)
-        raise self._error(_LOCKED)
+        with self._lock:  # a queue of our own threads is no fault of the file, however long
+            allowed, nap = self._patience.seconds(), 0.0002
+            deadline, extensions, seen = time.monotonic() + allowed, 0, None
+            while True:
+                try:
+                    return self._transact(begin, action)
+                except (sqlite3.Error, OSError) as error:
+                    if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL):
+                        self._close()
+                        cause = _CAUSES.get(_code(error))
+                        raise self._error(f"{cause} ({error})" if cause else error) from error
+                seen = seen or self._last_write()
+                if time.monotonic() > deadline:
+                    # A file that others keep writing to is busy, and not stuck.
+                    if seen == self._last_write() or (extensions := extensions + 1) > _EXTENSIONS:
+                        self._patience.ran_out(allowed)
+                        raise self._error(_LOCKED)
+                    deadline, seen = time.monotonic() + allowed, None
+                time.sleep(nap := min(nap * 2, 0.005))
+
+    def _last_write(self) -> int | None:
+        try:
+            return os.stat(f"{self._path}-wal").st_mtime_ns
+        except OSError:
+            return None
 
     def _transact(self, begin: str, action: Callable[[], Result]) -> Result:
         if self._connection is None or self._replaced():
@@ -104,8 +112,8 @@ class SqliteFile:
             self._path, timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
-            if self._is_blank(connection):
-                self._create(connection)
+            if self._format_of(connection) < FORMAT:
+                self._set_up(connection)
             connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA wal_autocheckpoint = 4000")  # each one waits for the disk
             self._inode = self._path.stat().st_ino
@@ -114,29 +122,25 @@ class SqliteFile:
             raise
         return connection
 
-    def _create(self, connection: sqlite3.Connection) -> None:
+    def _set_up(self, connection: sqlite3.Connection) -> None:
         connection.execute("PRAGMA journal_mode = WAL").fetchall()
         with connection:
             connection.execute("BEGIN IMMEDIATE")
-            if self._is_blank(connection):
-                for statement in SCHEMA.split(";"):
-                    connection.execute(statement)
+            if (found := self._format_of(connection)) < FORMAT:  # else another process was first
+                upgrade(connection, found)
                 connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-                connection.execute(f"PRAGMA user_version = {FORMAT}")
 
-    def _is_blank(self, connection: sqlite3.Connection) -> bool:
-        """Whether the file has yet to be set up. Someone else's database is refused."""
+    def _format_of(self, connection: sqlite3.Connection) -> int:
+        """0 if the file has yet to be set up. Someone else's database is refused."""
         application, version, objects = connection.execute(
             "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_master) "
             "FROM pragma_application_id, pragma_user_version"
         ).fetchone()
-        if application == _APPLICATION_ID:
-            return False
-        if application or version or objects:
+        if application != _APPLICATION_ID and (application or version or objects):
             raise self._error(
                 "the file is another application's database; give the store a file of its own"
             )
-        return True
+        return int(version)
 
     def _check_format(self, version: int) -> None:
         if version != FORMAT:

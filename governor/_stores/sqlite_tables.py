@@ -4,39 +4,26 @@ JSON carries what SQLite's own types cannot: integers of any size, and text with
 """
 
 import json
+import math
 import sqlite3
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import Any, Generic, TypeVar
 
-from governor._stores.contract import RUN, Account
-from governor._stores.records import BATCH, RUNNING, Hold, RunRecord, Tally
-from governor._stores.sqlite_records import hold_from, run_from, tally_from, to_stored
+from governor._stores.contract import Account, BalanceQuery, RunQuery
+from governor._stores.records import BATCH, RUNNING, Reservation, RunRecord, Tally
+from governor._stores.sqlite_records import (
+    listed_account,
+    listed_parent,
+    listed_status,
+    reservation_from,
+    run_from,
+    tally_from,
+    to_stored,
+)
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
 Execute = Callable[[str, tuple[Any, ...]], sqlite3.Cursor]
-
-SCHEMA = """
-CREATE TABLE accounts (key TEXT PRIMARY KEY, keyed INT, used REAL, record TEXT) WITHOUT ROWID;
-CREATE INDEX accounts_keyed ON accounts (keyed) WHERE keyed = 1;
-CREATE INDEX accounts_by_age ON accounts (used);
-CREATE TABLE holds (
-    key TEXT PRIMARY KEY, run TEXT, owner TEXT, stalled INT, abandoned REAL, record TEXT
-) WITHOUT ROWID;
-CREATE INDEX holds_by_run ON holds (run);
-CREATE INDEX holds_stalled ON holds (stalled) WHERE stalled = 1;
-CREATE INDEX holds_by_age ON holds (abandoned) WHERE abandoned IS NOT NULL;
-CREATE TABLE runs (key TEXT PRIMARY KEY, running_for TEXT, updated REAL, record TEXT);
-CREATE INDEX runs_by_owner ON runs (running_for) WHERE running_for IS NOT NULL;
-CREATE INDEX runs_by_age ON runs (updated);
-CREATE TABLE kills (key TEXT PRIMARY KEY, record TEXT) WITHOUT ROWID;
-CREATE INDEX kills_by_owner ON kills (record);
-CREATE TABLE leases (key TEXT PRIMARY KEY, lapses REAL, record TEXT) WITHOUT ROWID;
-CREATE INDEX leases_by_end ON leases (lapses);
-CREATE TABLE writers (key TEXT PRIMARY KEY, used REAL, record TEXT) WITHOUT ROWID;
-CREATE INDEX writers_by_age ON writers (used)
-"""
 
 _ROWS_REMEMBERED = 4096
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False, default=to_stored).encode
@@ -104,17 +91,17 @@ class SqliteTables:
             execute,
             "accounts",
             tally_from,
-            keyed=lambda account, _: account.period != RUN,
+            listed=lambda account, _: listed_account(account),
             used=lambda _, tally: tally.used,
         )
-        self.holds: _Table[str, Hold] = _Table(
+        self.reservations: _Table[str, Reservation] = _Table(
             execute,
             "holds",
-            hold_from,
-            run=lambda _, hold: _encode(hold.run_id),
-            owner=lambda _, hold: _encode(hold.owner),
-            stalled=lambda _, hold: hold.stalled,
-            abandoned=lambda _, hold: hold.abandoned,
+            reservation_from,
+            run=lambda _, reservation: _encode(reservation.run_id),
+            owner=lambda _, reservation: _encode(reservation.owner),
+            stalled=lambda _, reservation: reservation.stalled,
+            abandoned=lambda _, reservation: reservation.abandoned,
         )
         self.runs: _Table[str, RunRecord] = _Table(
             execute,
@@ -122,6 +109,8 @@ class SqliteTables:
             run_from,
             running_for=lambda _, run: _encode(run.owner) if run.status == RUNNING else None,
             updated=lambda _, run: run.updated,
+            status=lambda _, run: listed_status(run),
+            parent=lambda _, run: listed_parent(run),
         )
         self.kills: _Table[str, str] = _Table(execute, "kills", str)
         self.leases: _Table[str, float] = _Table(
@@ -130,7 +119,10 @@ class SqliteTables:
         self.writers: _Table[str, tuple[int, float]] = _Table(
             execute, "writers", tuple, used=lambda _, applied: applied[1]
         )
-        self._all = self.accounts, self.holds, self.runs, self.kills, self.leases, self.writers
+        self.limits: _Table[tuple[str, str], int] = _Table(execute, "limits", int)
+        self.counters: _Table[str, int] = _Table(execute, "counters", int)
+        self._all = [each for each in vars(self).values() if isinstance(each, _Table)]
+        self._execute = execute
 
     def flush(self) -> None:
         for table in self._all:
@@ -143,14 +135,14 @@ class SqliteTables:
     def lapsed_owners(self, now: float) -> list[str]:
         return [owner for owner, _ in self.leases.select("WHERE lapses < ?", now)]
 
-    def holds_of_owner(self, owner: str) -> list[tuple[str, Hold]]:
-        return self.holds.select("WHERE owner = ?", _encode(owner))
+    def reservations_of_owner(self, owner: str) -> list[tuple[str, Reservation]]:
+        return self.reservations.select("WHERE owner = ?", _encode(owner))
 
-    def holds_of_run(self, run_id: str) -> list[tuple[str, Hold]]:
-        return self.holds.select("WHERE run = ?", _encode(run_id))
+    def reservations_of_run(self, run_id: str) -> list[tuple[str, Reservation]]:
+        return self.reservations.select("WHERE run = ?", _encode(run_id))
 
-    def stalled_holds(self) -> list[tuple[str, Hold]]:
-        return self.holds.select("WHERE stalled = 1")
+    def stalled_reservations(self) -> list[tuple[str, Reservation]]:
+        return self.reservations.select("WHERE stalled = 1")
 
     def runs_of_owner(self, owner: str) -> list[tuple[str, RunRecord]]:
         return self.runs.select("WHERE running_for = ?", _encode(owner))
@@ -158,17 +150,53 @@ class SqliteTables:
     def kills_of_owner(self, owner: str) -> set[str]:
         return {run_id for run_id, _ in self.kills.select("WHERE record = ?", _encode(owner))}
 
-    def recent_runs(self, limit: int) -> list[tuple[str, RunRecord]]:
-        return self.runs.select("ORDER BY updated DESC LIMIT ?", min(limit, sys.maxsize))
+    def listed_runs(self, query: RunQuery) -> list[tuple[str, RunRecord]]:
+        updated, run_id = query.after or (math.inf, "")
+        page = updated, _encode(run_id), query.limit
+        newest = "(updated, {0}) < (?, ?) ORDER BY updated DESC, {0} DESC LIMIT ?".format
+        match query.among:
+            case None:
+                return self.runs.select(f"WHERE {newest('key')}", *page)
+            case "status", status:
+                return self.runs.select(f"WHERE status = ? AND {newest('key')}", status, *page)
+            case "parent", name:
+                return self.runs.select(
+                    f"WHERE parent = ? AND {newest('key')}", _encode(name), *page
+                )
+            case _, label:
+                labelled = f"SELECT run FROM labels WHERE label = ? AND {newest('run')}"
+                clause = f"WHERE key IN ({labelled}) ORDER BY +updated DESC, key DESC"
+                return self.runs.select(clause, label, *page)
 
-    def keyed_accounts(self) -> Iterable[tuple[Account, Tally]]:
-        return self._accounts("WHERE keyed = 1")
+    def index_labels(self, run_id: str, labels: Sequence[str], updated: float) -> None:
+        self._execute("DELETE FROM labels WHERE run = ?", (_encode(run_id),))
+        for label in labels:
+            self._execute("INSERT INTO labels VALUES (?, ?, ?)", (_encode(run_id), label, updated))
+
+    def add_to_timeline(self, run_id: str, slot: int, step: str) -> None:
+        self._execute("REPLACE INTO timelines VALUES (?, ?, ?)", (_encode(run_id), slot, step))
+
+    def timeline(self, run_id: str) -> list[str]:
+        rows = self._execute("SELECT step FROM timelines WHERE run = ?", (_encode(run_id),))
+        return [step for (step,) in rows]
+
+    def forget_run(self, run_id: str) -> None:
+        self.runs.pop(run_id, None)
+        for table in ("labels", "timelines"):
+            self._execute(f"DELETE FROM {table} WHERE run = ?", (_encode(run_id),))
+
+    def listed_accounts(self, query: BalanceQuery) -> list[tuple[Account, Tally]]:
+        name = "" if query.key is None else _encode(query.key)
+        after = max(name, (query.after and listed_account(query.after)) or "")
+        # A name ends with its quotation mark, so only its own periods sort before "!".
+        clause = "WHERE listed > ? AND listed < ? ORDER BY listed LIMIT ?"
+        return self._accounts(clause, after, f"{name}!" if name else "~", query.limit)
 
     def old_accounts(self, before: float) -> list[tuple[Account, Tally]]:
         return self._accounts("WHERE used < ? LIMIT ?", before, BATCH)
 
-    def old_markers(self, before: float) -> list[tuple[str, Hold]]:
-        return self.holds.select("WHERE abandoned < ? LIMIT ?", before, BATCH)
+    def old_markers(self, before: float) -> list[tuple[str, Reservation]]:
+        return self.reservations.select("WHERE abandoned < ? LIMIT ?", before, BATCH)
 
     def forget_writers(self, before: float) -> None:
         for writer, _ in self.writers.select("WHERE used < ? LIMIT ?", before, BATCH):

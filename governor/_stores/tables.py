@@ -1,10 +1,10 @@
 """What a ledger needs from whatever keeps its records."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Protocol, TypeVar
 
-from governor._stores.contract import Account
-from governor._stores.records import Hold, RunRecord, Tally
+from governor._stores.contract import Account, BalanceQuery, RunQuery
+from governor._stores.records import Reservation, RunRecord, Tally
 
 Key = TypeVar("Key", contravariant=True)
 Value = TypeVar("Value")
@@ -25,7 +25,7 @@ class Tables(Protocol):
     def accounts(self) -> Table[Account, Tally]: ...
 
     @property
-    def holds(self) -> Table[str, Hold]:
+    def reservations(self) -> Table[str, Reservation]:
         """By ticket."""
 
     @property
@@ -43,26 +43,42 @@ class Tables(Protocol):
     def writers(self) -> Table[str, tuple[int, float]]:
         """For each writer, the last sequence number that was applied, and when."""
 
+    @property
+    def limits(self) -> Table[tuple[str, str], int]:
+        """Stored limits, by the length of period that they renew in and the budget's key."""
+
+    @property
+    def counters(self) -> Table[str, int]: ...
+
     def lapsed_owners(self, now: float) -> list[str]: ...
 
-    def holds_of_owner(self, owner: str) -> list[tuple[str, Hold]]: ...
+    def reservations_of_owner(self, owner: str) -> list[tuple[str, Reservation]]: ...
 
-    def holds_of_run(self, run_id: str) -> list[tuple[str, Hold]]: ...
+    def reservations_of_run(self, run_id: str) -> list[tuple[str, Reservation]]: ...
 
-    def stalled_holds(self) -> list[tuple[str, Hold]]: ...
+    def stalled_reservations(self) -> list[tuple[str, Reservation]]: ...
 
     def runs_of_owner(self, owner: str) -> list[tuple[str, RunRecord]]: ...
 
     def kills_of_owner(self, owner: str) -> set[str]: ...
 
-    def recent_runs(self, limit: int) -> list[tuple[str, RunRecord]]: ...
+    def listed_runs(self, query: RunQuery) -> list[tuple[str, RunRecord]]: ...
 
-    def keyed_accounts(self) -> Iterable[tuple[Account, Tally]]: ...
+    def index_labels(self, run_id: str, labels: Sequence[str], updated: float) -> None: ...
+
+    def add_to_timeline(self, run_id: str, slot: int, step: str) -> None: ...
+
+    def timeline(self, run_id: str) -> list[str]: ...
+
+    def forget_run(self, run_id: str) -> None:
+        """With its labels and its timeline."""
+
+    def listed_accounts(self, query: BalanceQuery) -> list[tuple[Account, Tally]]: ...
 
     def old_accounts(self, before: float) -> list[tuple[Account, Tally]]:
         """Some or all of the accounts last used before then."""
 
-    def old_markers(self, before: float) -> list[tuple[str, Hold]]:
-        """Some or all of the holds abandoned before then."""
+    def old_markers(self, before: float) -> list[tuple[str, Reservation]]:
+        """Some or all of the reservations abandoned before then."""
 
     def forget_writers(self, before: float) -> None: ...

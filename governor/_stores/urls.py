@@ -8,12 +8,18 @@ from governor._stores.contract import Store
 from governor._stores.memory import MemoryStore
 
 _SQLITE = "sqlite:///relative/path.db or sqlite:////absolute/path.db"
+NOT_ONE_SERVER = {
+    "cluster": "Redis Cluster is not supported, since a step's accounts must be on one server; "
+    "pass the address of a single Redis",
+    "sentinel": "Redis Sentinel is not supported; pass the address of the primary itself, or of "
+    "a proxy that follows it",
+}
 
 
 def open_store(url: str) -> Store:
     """A new store object. It connects, or touches the disk, only when it is first used."""
     # No message repeats the URL: in a malformed one there is no telling which part is a password.
-    parts = re.fullmatch(r"([a-z][a-z0-9+]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)
+    parts = re.fullmatch(r"([a-z][a-z0-9+_-]*)://(.*)", url.strip(), re.IGNORECASE | re.DOTALL)
     scheme, rest = (parts[1].lower(), parts[2]) if parts else (None, "")
     if scheme == "memory":
         return MemoryStore()
@@ -21,7 +27,15 @@ def open_store(url: str) -> Store:
         from governor._stores.sqlite import SqliteStore
 
         return SqliteStore(path)
+    for kind, problem in NOT_ONE_SERVER.items():
+        if kind in (scheme or ""):
+            raise ValueError(problem)
     if scheme in ("redis", "rediss"):
+        if "," in rest.rpartition("@")[2].partition("?")[0]:
+            raise ValueError(
+                "the Redis URL names several hosts, but Redis Cluster and Sentinel are not "
+                "supported; pass the address of a single Redis"
+            )
         return _open_redis(f"{scheme}://{rest}")
     problem = f"there is no store for {scheme}://" if scheme else "the store is not a URL"
     raise ValueError(f"{problem}; pass memory://, redis://host:6379/0, {_SQLITE}")

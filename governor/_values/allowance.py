@@ -1,4 +1,4 @@
-"""What a condition lets one run spend."""
+"""What a condition lets one run spend, and what a request asks to spend."""
 
 import time
 from collections.abc import Callable
@@ -18,6 +18,19 @@ class Allowance(NamedTuple):
     key: str | None
     per: str | None
     price: Callable[[Usage], float | None] | None
+    is_hard: bool
+    default_output_tokens: int
+
+
+class Quote(NamedTuple):
+    """What a model call may use, as its request shows."""
+
+    likely: Usage
+    """An estimate of the input alone, which is what a call that fails is charged."""
+    least: Usage
+    """An upper bound of the input, with the shortest reply that is of use."""
+    most: Usage
+    """The same input, with the longest reply that the request allows."""
 
 
 def period_at(now: float, per: str) -> str:

@@ -37,6 +37,14 @@ class PermanentError(Exception):
     """Raise it from a step to end the run as failed at once."""
 
 
+class ApprovalError(ValueError):
+    """An approval was not taken. The message says why, or what to add."""
+
+
+class MissingLabel(LookupError):
+    """A budget's key names a label that the run lacks. The message quotes only the policy."""
+
+
 class StoreError(Exception):
     """A store cannot be used. The message names the cause and never holds a password."""
 

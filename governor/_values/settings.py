@@ -2,8 +2,13 @@
 
 import inspect
 import math
+from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
+
+from governor._values.money import exact
+
+MOST_DOLLARS = 10**9
 
 
 def positive_number(name: str, value: object) -> float:
@@ -20,6 +25,18 @@ def positive_count(name: str, value: object) -> int:
     if not isinstance(value, Integral) and not number.is_integer():
         raise ValueError(f"{name} must be a whole number, not {value!r}")
     return int(number)
+
+
+def positive_seconds(name: str, value: object) -> float:
+    return positive_number(name, value.total_seconds() if isinstance(value, timedelta) else value)
+
+
+def limit_in_dollars(name: str, value: object) -> int:
+    """In billionths. It may be zero, which admits nothing."""
+    usd = 0.0 if value == 0 and not isinstance(value, bool) else positive_number(name, value)
+    if usd > MOST_DOLLARS:
+        raise ValueError(f"{name} is at most {MOST_DOLLARS:,} dollars")
+    return exact(usd)
 
 
 def takes(function: object, arguments: int) -> bool:

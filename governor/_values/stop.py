@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from governor._values.outcome import Outcome, Status
 from governor._values.verdict import Verdict
@@ -19,13 +19,25 @@ class Kind(Enum):
     LIMIT = auto()
     """Steps, money or time ran out."""
     UNKNOWN_COST = auto()
+    LOOP = auto()
+    """The loop detector's verdict, or the classifier's."""
     HALT = auto()
-    """A condition's verdict, or the classifier's."""
+    """Any other condition's verdict."""
     KILL = auto()
     """`Governor.kill`, which is no part of the policy."""
     OUTAGE = auto()
     """The store cannot be used just now."""
     OTHER = auto()
+
+
+class Shortfall(NamedTuple):
+    """By how much a limit would have to rise for the next step to start."""
+
+    unit: Literal["steps", "seconds", "usd", "tokens"]
+    amount: float
+    key: str | None = None
+    """That of a shared budget, for which `amount` is the whole limit that is needed."""
+    per: str | None = None
 
 
 @dataclass(frozen=True)
@@ -39,6 +51,9 @@ class Stop:
     kind: Kind = Kind.OTHER
     origin: str | None = None
     """For a stop that reached a child: the run whose stop or limit it is."""
+    at_origin: "Stop | None" = None
+    """The same stop as that run words it."""
+    shortfall: Shortfall | None = None
     yields: bool = False
     """Whether finishing on this same step beats it."""
     error: BaseException | None = None

@@ -2,7 +2,18 @@
 
 from itertools import count
 
-from governor._stores.contract import RUN, TOTAL, Account, Claim, Delivery, Entry, Opening, Request
+from governor._stores.contract import (
+    RUN,
+    TOTAL,
+    Account,
+    BalanceQuery,
+    Claim,
+    Delivery,
+    Entry,
+    Opening,
+    Request,
+    RunQuery,
+)
 from governor._values.money import Amount
 
 CENT = 10**7
@@ -37,11 +48,19 @@ def close(store, ending="complete", *, run="run", writer="writer", **fields):
     store.deliver(Delivery(writer, run, [], ending=ending, **fields))
 
 
+def runs(store, limit=10**6, among=None, after=None):
+    return store.runs(RunQuery(limit, among, after))
+
+
+def balances(store, limit=10**6, key=None, after=None):
+    return store.balances(BalanceQuery(limit, key, after))
+
+
 def books(store):
     """Spent, estimated and reserved under the only key."""
-    (balance,) = store.balances()
+    (balance,) = balances(store)
     return tuple(round(usd * 100) for usd in (balance.spent, balance.estimated, balance.reserved))
 
 
 def statuses(store):
-    return {run.id: run.status for run in store.runs(10**30)}
+    return {run.id: run.status for run in runs(store)}

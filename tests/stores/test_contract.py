@@ -22,11 +22,13 @@ from tests.stores.backends import LIFETIMES
 from tests.stores.calls import (
     CENT,
     TEAM,
+    balances,
     books,
     cents,
     close,
     entry,
     reserve,
+    runs,
     settle,
     start,
     statuses,
@@ -46,7 +48,7 @@ class TestReserving:
         settle(store, None, 30)
         assert reserve(store, "a", 40).decision == "granted"
         assert reserve(store, "b", 31).decision == "wait"
-        assert reserve(store, "c", 71) == ("refused", cents(71), [cents(30), cents(30)], 1, 0)
+        assert reserve(store, "c", 71)[:5] == ("refused", cents(71), [cents(30), cents(30)], 1, 0)
         assert reserve(store, "d", 30).decision == "granted"
         assert books(store) == (30, 0, 70)
 
@@ -65,7 +67,7 @@ class TestReserving:
         claims = Claim(TEAM, (100, None)), Claim(Account(TOTAL, "user"), (None, 10))
         reply = store.reserve(Request("a", None, claims, (5, 11)))
         assert (reply.decision, reply.claim, reply.unit) == ("refused", 1, 1)
-        assert store.balances() == []
+        assert balances(store) == []
 
     def test_a_refusal_beats_a_wait_on_an_earlier_claim(self, store):
         reserve(store, "a", 100)
@@ -109,27 +111,27 @@ class TestReserving:
 
     def test_huge_limits_and_costs_do_not_overflow(self, store):
         assert reserve(store, "a", 5, limit=10**11).decision == "granted"
-        assert store.balances()[0].usd_limit == 1e9
+        assert balances(store)[0].usd_limit == 1e9
         settle(store, "a", 10**14)
         assert reserve(store, "b", 5, limit=10**11).decision == "refused"
-        assert store.balances()[0].spent == pytest.approx(1e12)
+        assert balances(store)[0].spent == pytest.approx(1e12)
 
 
 class TestDelivering:
     def test_a_hold_is_shrunk_emptied_and_dropped(self, store):
         reserve(store, "a", 30)
-        settle(store, "a", 10, hold="shrink")
+        settle(store, "a", 10, change="shrink")
         assert books(store) == (10, 0, 20)
-        settle(store, "a", 5, hold="empty")
+        settle(store, "a", 5, change="empty")
         assert books(store) == (15, 0, 0)
         settle(store, "a", 1)
         assert books(store) == (16, 0, 0)
 
     def test_a_whole_balance_hold_survives_shrinking_but_not_emptying(self, store):
         reserve(store, "a", None)
-        settle(store, "a", 10, hold="shrink")
+        settle(store, "a", 10, change="shrink")
         assert reserve(store, "b", 1).decision == "wait"
-        settle(store, "a", 0, hold="empty")
+        settle(store, "a", 0, change="empty")
         assert reserve(store, "b", 1).decision == "granted"
 
     def test_an_estimate_is_marked_and_can_be_corrected(self, store):
@@ -145,7 +147,7 @@ class TestDelivering:
         for entries in ([first], [first], [first, second], [first, second]):
             store.deliver(Delivery("writer", "run", entries))
         assert books(store) == (12, 0, 0)
-        assert store.runs(1)[0].iterations == 2
+        assert runs(store, 1)[0].iterations == 2
 
     def test_dropping_a_ticket_that_was_never_held_changes_nothing(self, store):
         reserve(store, "a", 30)
@@ -156,7 +158,7 @@ class TestDelivering:
         start(store)
         close(store)
         settle(store, None, 5)
-        (run,) = store.runs(5)
+        (run,) = runs(store, 5)
         assert (run.status, run.spent, run.iterations) == ("complete", 0.05, 1)
 
     def test_a_run_that_the_store_has_lost_is_charged_and_known_again(self, store):
@@ -167,7 +169,7 @@ class TestDelivering:
 
     def test_closing_a_run_that_never_opened_leaves_no_trace(self, store):
         close(store, "failed")
-        assert store.runs(5) == []
+        assert runs(store, 5) == []
 
 
 class TestRuns:
@@ -181,10 +183,10 @@ class TestRuns:
         other = backend.connect()
         start(store)
         reserve(store, "a", 5)
-        before = store.runs(5)
+        before = runs(store, 5)
         assert start(other, writer="intruder") is None
         close(other, "killed", writer="intruder", snapshot="[]", park=True)
-        assert store.runs(5) == before
+        assert runs(store, 5) == before
         close(store)
         assert start(other, writer="intruder") == Opened(resumed=True)
 
@@ -192,16 +194,15 @@ class TestRuns:
         for name in "abc":
             start(store, name, name, parent_id="parent", session_id="session")
         settle(store, None, 5, run="a", writer="a")
-        first, second = store.runs(2)
+        first, second = runs(store, 2)
         assert (first.id, first.parent_id, first.session_id) == ("a", "parent", "session")
         assert (first.status, first.iterations, first.spent, second.id) == ("running", 1, 0.05, "c")
         assert first.updated == pytest.approx(time.time(), abs=60)
-        assert store.runs(0) == []
 
     def test_balances_are_listed_by_key_and_period(self, store):
         for period, key in (("2999-02", "b"), (TOTAL, "a"), ("2999-01-31T23", "b")):
             reserve(store, period, 5, account=Account(period, key))
-        first, *rest = store.balances()
+        first, *rest = balances(store)
         amounts = {"spent": 0, "estimated": 0, "reserved": 0.05, "tokens": 0}
         assert first == Balance(key="a", period=None, usd_limit=1, token_limit=None, **amounts)
         assert [balance.period for balance in rest] == ["2999-01-31T23", "2999-02"]
@@ -215,26 +216,26 @@ class TestRuns:
         reserve(store, f"t{name}", 9, run=name, account=Account(TOTAL, name))
         settle(store, f"t{name}", 5, run=name, writer=name, account=Account(TOTAL, name))
         assert store.kill(name)
-        assert store.pulse() == {name}
-        assert [(run.id, run.iterations) for run in store.runs(5)] == [(name, 1)]
-        assert [(it.key, it.spent, it.reserved) for it in store.balances()] == [(name, 0.05, 0)]
+        assert store.pulse().killed == {name}
+        assert [(run.id, run.iterations) for run in runs(store, 5)] == [(name, 1)]
+        assert [(it.key, it.spent, it.reserved) for it in balances(store)] == [(name, 0.05, 0)]
 
 
 class TestKilling:
     def test_a_kill_reaches_the_store_that_has_the_run_open_until_it_closes(self, backend, store):
         start(store)
         start(store, "spared", "other")
-        assert store.pulse() == set()
+        assert store.pulse().killed == set()
         assert backend.connect().kill("run")
-        assert store.pulse() == {"run"}
+        assert store.pulse().killed == {"run"}
         close(store)
-        assert store.pulse() == set()
+        assert store.pulse().killed == set()
         assert statuses(store) == {"run": "killed", "spared": "running"}
 
     def test_a_run_can_be_killed_before_it_starts(self, store):
         assert [store.kill("run"), store.kill("run")] == [False, False]
         assert start(store) == Opened(killed=True)
-        assert store.pulse() == {"run"}
+        assert store.pulse().killed == {"run"}
 
     def test_a_killed_ending_is_for_good(self, store):
         start(store)
@@ -248,7 +249,7 @@ class TestKilling:
         claims = Claim(Account(RUN, "child")), Claim(Account(RUN, "parent")), Claim(TEAM, (9, 9))
         reply = store.reserve(Request("a", "child", claims, (1, 1)))
         assert (reply.decision, reply.claim) == ("killed", 1)
-        assert store.balances() == []
+        assert balances(store) == []
 
 
 class TestParking:
@@ -284,7 +285,7 @@ class TestLeases:
     def test_a_lapsed_hold_is_charged_as_an_estimate(self, backend, other):
         backend.advance(LIFETIMES.lease + 1)
         assert books(other) == (30, 30, 0)
-        (run,) = other.runs(5)
+        (run,) = runs(other, 5)
         assert (run.status, run.iterations, run.spent) == ("abandoned", 1, 0.3)
 
     def test_a_run_whose_lease_has_lapsed_is_free_to_take(self, backend, store, other):
@@ -298,13 +299,13 @@ class TestLeases:
         other.pulse()
         settle(store, "a", 20)
         assert books(other) == (20, 0, 0)
-        assert [(run.status, run.iterations) for run in other.runs(5)] == [("running", 1)]
+        assert [(run.status, run.iterations) for run in runs(other, 5)] == [("running", 1)]
 
     def test_a_slow_process_still_hears_of_a_kill(self, backend, store, other):
         backend.advance(LIFETIMES.lease + 1)
         other.pulse()
         other.kill("run")
-        assert (store.pulse(), other.pulse()) == ({"run"}, set())
+        assert (store.pulse().killed, other.pulse().killed) == ({"run"}, set())
 
     def test_a_lapsed_whole_balance_hold_costs_nothing(self, backend, store, other):
         reserve(store, "b", None)
@@ -331,18 +332,18 @@ class TestExpiry:
         close(store, "killed")
         backend.advance(LIFETIMES.retention - DAY)
         start(backend.connect(), "recent", "recent")
-        assert (len(store.runs(5)), len(store.balances())) == (2, 3)
+        assert (len(runs(store, 5)), len(balances(store))) == (2, 3)
         backend.advance(2 * DAY)
         assert start(backend.connect(), writer="next") == Opened()
         assert set(statuses(store)) == {"run", "recent"}
-        assert [balance.period for balance in store.balances()] == ["2999-12", None]
+        assert [balance.period for balance in balances(store)] == ["2999-12", None]
 
     def test_a_run_that_is_idle_but_alive_is_kept(self, backend, store):
         start(store)
         settle(store, None, 5)
         backend.advance(LIFETIMES.retention + DAY)
         store.pulse()
-        assert [(run.status, run.spent) for run in store.runs(5)] == [("running", 0.05)]
+        assert [(run.status, run.spent) for run in runs(store, 5)] == [("running", 0.05)]
 
     def test_an_abandoned_step_stays_counted_after_its_marker_expires(self, backend, store):
         start(store)

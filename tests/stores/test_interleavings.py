@@ -3,7 +3,7 @@
 The stores must give the same answers as each other and the same books as a model that only adds.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import count
 
 import pytest
@@ -17,9 +17,20 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from governor._stores.contract import RUN, TOTAL, Account, Claim, Delivery, Entry, Opening, Request
+from governor._stores.contract import (
+    RUN,
+    TOTAL,
+    Account,
+    BalanceQuery,
+    Claim,
+    Delivery,
+    Entry,
+    Opening,
+    Request,
+)
 from governor._values.money import NOTHING, UNITS, Amount, exact
 from tests.stores import backends
+from tests.stores.calls import runs
 
 LIMITS = {Account(TOTAL, "team"): (100, None), Account("2999-01", "user"): (60, 50)}
 WORKERS = range(3)
@@ -138,7 +149,7 @@ class Interleavings(RuleBasedStateMachine):
     def kill(self, worker):
         self.ask(0, "kill", str(worker))
         self.killed.add(worker)
-        assert self.ask(worker, "pulse") == {str(worker)}
+        assert self.ask(worker, "pulse").killed == {str(worker)}
 
     def limits(self, keys):
         return [(k, unit, LIMITS[k][unit]) for k in keys for unit in UNITS if LIMITS[k][unit]]
@@ -152,13 +163,13 @@ class Interleavings(RuleBasedStateMachine):
     def the_books_match_the_model(self):
         stored = {
             it.key: (exact(it.spent), it.tokens, exact(it.reserved))
-            for it in self.ask(0, "balances")
+            for it in self.ask(0, "balances", BalanceQuery(9))
         }
         for key in LIMITS:
             assert stored.get(key.name, (0, 0, 0)) == (*self.spent[key], self.held(key, 0))
 
     def teardown(self):
-        first, *others = ([replace(it, updated=0) for it in s.runs(9)] for s in self.stores[0])
+        first, *others = ([it._replace(updated=0) for it in runs(s, 9)] for s in self.stores[0])
         assert all(other == first for other in others)
 
 

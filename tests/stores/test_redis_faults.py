@@ -73,10 +73,10 @@ async def test_a_server_that_refuses_writes_says_why(start_redis, option, cause)
 
 async def test_a_newer_format_is_refused(start_redis):
     server = start_redis()
-    server.client.set("governor:format", 2)
+    server.client.set("governor:format", 3)
     outcome = await team(server.url).run(one_step)
     assert outcome.status == "failed"
-    assert "format version 2" in outcome.reason
+    assert "format version 3" in outcome.reason
     assert server.client.keys() == ["governor:format"]
 
 

@@ -91,7 +91,8 @@ async def test_loop_evidence_is_resumed_though_no_text_is_stored(durable_url, tm
     assert "SECRET" not in stored
 
 
-async def test_a_step_that_crosses_midnight_is_charged_where_it_was_held(durable_url, monkeypatch):
+async def test_a_step_that_crosses_midnight_is_charged_where_it_was_held(tmp_path, monkeypatch):
+    url = f"sqlite:///{tmp_path}/store.db"
     midnight = datetime(2999, 1, 1, tzinfo=UTC).timestamp()
     now = midnight - 1
     monkeypatch.setattr(time, "time", lambda: now)
@@ -101,10 +102,22 @@ async def test_a_step_that_crosses_midnight_is_charged_where_it_was_held(durable
         now = midnight + 1
         return Step(cost=0.50)
 
-    governor = Governor(Budget(1.00, key="team", per="day"), store=durable_url, log=False)
+    governor = Governor(Budget(1.00, key="team", per="day"), store=url, log=False)
     outcome = await governor.run(step)
     assert (outcome.status, outcome.iterations) == ("exhausted", 3)
     assert [(it.period, it.spent, it.reserved) for it in await governor.balances()] == [
         ("2998-12-31", 0.50, 0),
         ("2999-01-01", 1.00, 0),
     ]
+
+
+async def test_periods_follow_the_clock_of_redis_and_not_the_workers(redis_server, monkeypatch):
+    def this_month():
+        return datetime.fromtimestamp(redis_server.client.time()[0], UTC).strftime("%Y-%m")
+
+    before = this_month()
+    monkeypatch.setattr(time, "time", datetime(2999, 1, 1, tzinfo=UTC).timestamp)
+    governor = Governor(Budget(1.00, key="team", per="month"), store=redis_server.url, log=False)
+    await governor.run(lambda _: Step(cost=0.50, done=True))
+    (balance,) = await governor.balances()
+    assert balance.period in (before, this_month())

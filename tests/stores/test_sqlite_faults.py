@@ -104,8 +104,8 @@ async def test_someone_elses_database_is_not_written_to(path, url, outsider):
 
 async def test_a_newer_format_is_refused_even_by_an_open_store(url, outsider):
     await team(url).run(one_step)
-    outsider.execute("PRAGMA user_version = 2")
-    assert "format version 2" in await refusal(url)
+    outsider.execute("PRAGMA user_version = 3")
+    assert "format version 3" in await refusal(url)
 
 
 async def test_missing_folders_are_created(tmp_path):
