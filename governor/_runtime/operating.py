@@ -2,10 +2,10 @@
 
 import getpass
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from typing import Any, NamedTuple
 
 from governor._money.store_client import StoreClient
@@ -50,30 +50,30 @@ class Operator:
         after: tuple[float, str] | None,
     ) -> list[RunInfo]:
         lines = [listing.label_line(name, value) for name, value in labels.items()]
-        # The store searches by one of them, and the likely narrowest comes first.
         indexes: list[RunIndex] = [("parent", parent_id)] if parent_id else []
-        indexes += [("status", PAUSED)] if status == PAUSED else []
-        indexes += [("label", line) for line in lines]
         indexes += [("status", status)] if status else []
+        indexes += [("label", line) for line in lines]
         self._client.report_open_runs()
         found = (
             run
-            for run in self._pages_of_runs(
-                RunQuery(min(limit, PAGE), next(iter(indexes), None), after)
-            )
+            for run in self._pages_of_runs(indexes, min(limit, PAGE), after)
             if status in (None, run.status)
             and parent_id in (None, run.parent_id)
             and set(lines) <= set(run.labels)
         )
         return [listing.info_of(run) for run in islice(found, limit)]
 
-    def _pages_of_runs(self, query: RunQuery) -> Iterator[StoredRun]:
-        while True:
+    def _pages_of_runs(
+        self, indexes: Sequence[RunIndex], size: int, after: tuple[float, str] | None
+    ) -> Iterator[StoredRun]:
+        """Each index has every match, in one order. Taking turns soon ends with the narrowest."""
+        for turn, index in enumerate(cycle(indexes or [None])):
+            query = RunQuery(size if turn <= len(indexes) else PAGE, index, after)
             page = self._client.call(partial(lambda asked, store: store.runs(asked), query))
             yield from map(self._lapsed_if_due, page)
             if len(page) < query.limit:
                 return
-            query = RunQuery(PAGE, query.among, (page[-1].updated, page[-1].id))
+            after = page[-1].updated, page[-1].id
 
     def _run(self, run_id: str) -> StoredRun | None:
         run = self._client.call(lambda store: store.run(run_id))
