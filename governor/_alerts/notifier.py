@@ -4,7 +4,7 @@ from functools import partial
 
 from governor._alerts.events import Event, is_alert, sentence
 from governor._alerts.outbox import NotDelivered, Outbox
-from governor._display.links import run_path
+from governor._display.links import link, run_path
 from governor._display.text import printable
 from governor._values.extras import require_extra
 from governor._values.masking import Masker
@@ -39,7 +39,9 @@ class Notifier:
         text = printable(Masker().text(sentence(event)))
         for markup, harmless in _DEFUSED.items():
             text = text.replace(markup, harmless)
-        body = f"{text}\n{self._dashboard}{run_path(event['run_id'])}"
+        is_budget = event["event"] == "budget_alert"
+        page = link("/budgets", key=event["key"]) if is_budget else run_path(event["run_id"])
+        body = f"{text}\n{self._dashboard}{page}"
         kind = "failure" if event["event"] == "run_ended" else "warning"
         if not self._service.notify(body, "loop-governor", kind, body_format="text"):
             raise NotDelivered("Apprise could not send it")

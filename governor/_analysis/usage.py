@@ -1,6 +1,7 @@
 """What the runs in a log spent, what came of their nudges, and what a longer run would cost."""
 
-from collections import Counter
+import sys
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -67,11 +68,18 @@ class Accounts:
     nudges: int = 0
     recovered: int = 0
     """Nudges after which the run went on to complete."""
+    pauses: int = 0
+    approvals: int = 0
+    false_alarms: int = 0
+    """Loop halts that a person overruled."""
     _open: dict[int, int] = field(default_factory=dict)
     """Nudges so far in each run that has not ended, by the hash of its id, which is smaller."""
 
     def add(self, event: Event) -> None:
         kind, run = event["event"], hash(event["run_id"])
+        self.pauses += kind == "paused"
+        self.approvals += kind == "approved"
+        self.false_alarms += kind == "approved" and bool(event.get("loop"))
         if kind not in ("run_started", "iteration", "escalation", "run_ended"):
             return
         self._open.setdefault(run, 0)
@@ -123,3 +131,26 @@ class Accounts:
             on_suspicion=Checks(round(suspicions, 3), round(suspicions * price, 9)),
             on_schedule=Checks(steps // every, round(steps // every * price, 9)),
         )
+
+
+class AccountsByLabel:
+    """A run without the label is counted with its parent, or else under None."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self.accounts: defaultdict[str | None, Accounts] = defaultdict(Accounts)
+        self._values: dict[int, str | None] = {}
+
+    def add(self, event: Event) -> None:
+        run = hash(event["run_id"])
+        if event["event"] == "run_started":
+            labels = event.get("labels")
+            if isinstance(labels, Mapping) and labels.get(self.label) is not None:
+                self._values[run] = sys.intern(str(labels[self.label]))
+            elif not (event.get("resumed") and run in self._values):
+                self._values[run] = self._values.get(hash(str(event.get("parent_id"))))
+        self.accounts[self._values.get(run)].add(event)
+
+    def dearest_first(self) -> list[tuple[str | None, Accounts]]:
+        with_runs = [(value, each) for value, each in self.accounts.items() if each.runs]
+        return sorted(with_runs, key=lambda each: (-(each[1].usd or 0), each[0] or ""))

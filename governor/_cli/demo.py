@@ -11,6 +11,7 @@ from rich.padding import Padding
 from governor import Budget, Governor, MaxIterations, Outcome, ScaleDown, Step, ToolCall, Verdict
 from governor._cli.demo_agents import MAX_STEPS, SCENES, Scene, price
 from governor._cli.output import console, money, plain, print_json, table
+from governor._cli.serving import require_serve
 
 _INDENT = 6
 
@@ -20,7 +21,16 @@ _INDENT = 6
 @click.option("--url", help="The classifier's endpoint, if it is not OpenRouter's.")
 @click.option("--log", type=click.Path(dir_okay=False, path_type=Path), help="Append JSON lines.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the figures, as JSON.")
-def command(classifier: bool, url: str | None, log: Path | None, as_json: bool) -> None:
+@click.option("--serve", is_flag=True, help="Watch agents in the dashboard, and decide for them.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Usual: any free one.")
+def command(
+    classifier: bool,
+    url: str | None,
+    log: Path | None,
+    as_json: bool,
+    serve: bool,
+    port: int | None,
+) -> None:
     """Watch a scripted agent get stuck and be stopped, beside two that finish.
 
     It needs no key. --classifier reads OPENROUTER_API_KEY, which may be in a .env file.
@@ -28,6 +38,7 @@ def command(classifier: bool, url: str | None, log: Path | None, as_json: bool) 
     \b
     Examples:
       governor demo
+      governor demo --serve
       uv run --env-file .env governor demo --classifier
     """
     out, checks = console(), list[Mapping[str, Any]]()
@@ -39,6 +50,10 @@ def command(classifier: bool, url: str | None, log: Path | None, as_json: bool) 
 
     if url and not classifier:
         raise click.UsageError("--url has no effect without --classifier")
+    if port is not None and not serve:
+        raise click.UsageError("--port has no effect without --serve")
+    if serve and (classifier or as_json):
+        raise click.UsageError("--serve goes with neither --classifier nor --json")
     try:
         governor = Governor(
             MaxIterations(MAX_STEPS),
@@ -51,6 +66,12 @@ def command(classifier: bool, url: str | None, log: Path | None, as_json: bool) 
     except ValueError as error:
         raise click.ClickException(str(error)) from None
 
+    if serve:
+        require_serve("the dashboard")
+        from governor._cli.demo_fleet import serve_demo
+
+        serve_demo(port or 0, log or False)
+        return
     figures = [_figures(scene, _play(out, governor, scene, checks)) for scene in SCENES]
     answered = sum(check["action"] is not None for check in checks)
     if as_json:

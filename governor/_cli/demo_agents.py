@@ -28,11 +28,17 @@ def _call(name: str, argument: str, result: str, *, error: bool = False) -> Tool
     return ToolCall(name=name, arguments={key: argument}, result=result, error=error)
 
 
-def _looping(run: SyncRun) -> Iterator[ToolCall]:
+def looping(run: object = None) -> Iterator[ToolCall]:
     yield _call("read_file", "billing/invoice.py", "total = sum(round(line) for line in lines)")
     for attempt in count():
         took = 41 + attempt * 7 % 30
         yield _call("run_command", "pytest tests/billing", _FAILURE.format(took), error=True)
+
+
+def fix_after_advice() -> Iterator[ToolCall]:
+    yield _call("read_file", "billing/tax.py", "rate = 0.08")
+    yield _call("edit_file", "billing/invoice.py", "the total is now rounded once")
+    yield _call("run_command", "pytest tests/billing", "14 passed in 0.48s")
 
 
 def _healthy(run: SyncRun) -> Iterator[ToolCall]:
@@ -59,7 +65,7 @@ def _stuck(run: SyncRun) -> Iterator[ToolCall]:
 
 
 SCENES = (
-    Scene("loop", "An agent that reruns one failing test", "Fix the billing test", _looping),
+    Scene("loop", "An agent that reruns one failing test", "Fix the billing test", looping),
     Scene("healthy", "An agent that makes progress", "Fix the billing test", _healthy),
     Scene("stuck", "A stuck agent that heeds the nudge", "Install the requirements", _stuck),
 )

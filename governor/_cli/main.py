@@ -25,6 +25,8 @@ _COMMANDS = {
     "usage": "Total the spending in a log.",
     "prices": "Show what models cost, or refresh the price table.",
     "status": "List the runs and budgets in a store.",
+    "approve": "Let a paused run go on.",
+    "limit": "Change a shared budget's limit, without a deploy.",
     "kill": "Stop a run, from any process that shares its store.",
 }
 _UNUSABLE, _MISUSED, _CANCELLED = 1, 2, 130

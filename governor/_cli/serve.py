@@ -53,10 +53,11 @@ def command(
     timeout: float,
     settings: Settings,
 ) -> None:
-    """Govern agents in any language through their base URL. A step is one model call.
+    """Govern agents in any language through their base URL, and show every run in a dashboard.
 
-    The upstreams openai, anthropic, gemini and openrouter are built in. State is kept in
-    GOVERNOR_STORE, else in ~/.local/state/governor. Any host but loopback needs GOVERNOR_TOKEN.
+    A step is one model call. The upstreams openai, anthropic, gemini and openrouter are built in.
+    State is kept in GOVERNOR_STORE, else in ~/.local/state/governor. Any host but loopback needs
+    GOVERNOR_TOKEN. The dashboard opens with the printed link, or with GOVERNOR_ADMIN_TOKEN.
 
     \b
     Example:
@@ -65,6 +66,7 @@ def command(
       export ANTHROPIC_BASE_URL=http://127.0.0.1:8787/anthropic
     """
     require_serve("governor serve")
+    from governor._dashboard.routes import Dashboard
     from governor._gateway.safety import TOKEN_VARIABLE, is_loopback
     from governor._gateway.server import Gateway, listening
     from governor._gateway.sessions import Sessions
@@ -77,7 +79,9 @@ def command(
             "callers then send in the header x-governor-token"
         )
     store = named_store(settings.get("store")) or shared_store(None)
-    rules = rules_from({**settings, "store": store}, nudges=nudges, on_event=_narrate)
+    dashboard = Dashboard(store)
+    settings = {"dashboard_url": _address(host, port), **settings, "store": store}
+    rules = rules_from(settings, nudges=nudges, on_event=[_narrate, dashboard.count])
     gateway = Gateway(Sessions(rules), Upstreams(upstreams), token, timeout)
 
     async def serve() -> None:
@@ -89,15 +93,20 @@ def command(
             await signals.get()
             await gateway.cut_all()
 
-        async with listening(gateway.application(), host, port) as bound:
-            address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
+        async with listening(gateway.application(dashboard.mount), host, port) as bound:
+            address = _address(host, bound)
             say(f"listening on {address}; agents use {address}/openai/v1, /anthropic or /gemini")
+            say(f"the dashboard is at {dashboard.link(address)}")
             await signals.get()
             say("stopping once the streams in flight have finished; signal again to cut them")
             cutting = asyncio.create_task(cut_at_second_signal())
         cutting.cancel()
 
     asyncio.run(serve())
+
+
+def _address(host: str, port: int) -> str:
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _narrate(event: Mapping[str, Any]) -> None:

@@ -3,6 +3,9 @@
 import os
 from pathlib import Path
 
+import click
+
+from governor import Governor
 from governor._config.schema import PolicyError
 from governor._money.store_client import client_for
 from governor._stores.urls import canonical, sqlite_path
@@ -24,6 +27,20 @@ def shared_store(given: str | None) -> str:
             "a memory store is not shared among processes; use sqlite:/// or redis://"
         )
     return url
+
+
+def existing_store(given: str | None) -> Governor:
+    """For a command that would only create a misspelt store, and find nothing in it."""
+    url = shared_store(given)
+    if path := missing_file(url):
+        raise click.ClickException(f"there is no store at {path}; name one with --store")
+    return Governor(store=url, log=False)
+
+
+def missing_file(url: str) -> str | None:
+    """The path of a SQLite store that does not exist yet."""
+    files = files_of(url)
+    return os.path.abspath(files[0]) if files and not os.path.exists(files[0]) else None
 
 
 def files_of(url: str | None) -> list[str]:

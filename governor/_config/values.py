@@ -50,6 +50,14 @@ def delay(value: object) -> float:
     return seconds
 
 
+def limit(value: object) -> float:
+    """Dollars, where zero admits nothing."""
+    amount = value.strip().removeprefix("$") if isinstance(value, str) else value
+    if not 0 <= (read := _float(amount)) < math.inf:
+        raise ValueError("an amount of zero or more, such as 2.50")
+    return read
+
+
 def duration(value: object) -> float:
     if not 0 < (seconds := _seconds(value)) < math.inf:
         raise ValueError("a time above zero, such as 90s, 15m or 1h30m")

@@ -1,6 +1,12 @@
-"""The address of a run's page, whatever its id holds."""
+"""The addresses of the dashboard's pages, whatever an id or a key holds."""
 
-from urllib.parse import quote, unquote
+from collections.abc import Sequence
+from urllib.parse import quote, unquote, urlencode
+
+
+def link(path: str, /, **query: str | Sequence[str] | None) -> str:
+    given = {name: value for name, value in query.items() if value}
+    return f"{path}?{urlencode(given, doseq=True, errors='surrogatepass')}" if given else path
 
 
 def run_path(run_id: str) -> str:

@@ -24,3 +24,18 @@ def duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     hours, minutes = divmod(minutes, 60)
     return f"{hours}h{minutes:02}m" if hours else f"{minutes}m{rest:02}s"
+
+
+def rough_duration(seconds: float) -> str:
+    """In its largest unit that leaves two or more: 90 s, 12 min, 5 h, 3 days."""
+    for size, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.0f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def spending(dollars: float, is_partial: bool) -> str:
+    """A cost that is unknown never reads as nothing."""
+    if not is_partial:
+        return money(dollars)
+    return f"at least {money(dollars)}" if dollars else "unknown"

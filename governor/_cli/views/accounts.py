@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from governor._analysis.usage import Accounts, Projection, Spending
+from governor._analysis.usage import Accounts, AccountsByLabel, Projection, Spending
 from governor._cli.output import console, money, plain
 from governor._cli.views.terminal import grid
 from governor._cli.views.words import counted
@@ -29,12 +29,49 @@ def accounts_json(accounts: Accounts, projection: Projection) -> dict[str, Any]:
             "halted": answers["halt"],
             "failed": answers["failed"],
         },
+        "pauses": accounts.pauses,
+        "approvals": accounts.approvals,
+        "false_alarms": accounts.false_alarms,
         "projection": {
             **projection._asdict(),
             "on_suspicion": projection.on_suspicion._asdict(),
             "on_schedule": projection.on_schedule._asdict(),
         },
     }
+
+
+def groups_json(groups: AccountsByLabel) -> dict[str, Any]:
+    rows = [
+        {
+            "value": value,
+            "runs": each.runs,
+            "steps": each.agent.count,
+            "usd": each.usd,
+            "unknown": each.agent.unknown,
+            "false_alarms": each.false_alarms,
+        }
+        for value, each in groups.dearest_first()
+    ]
+    return {"by": groups.label, "groups": rows}
+
+
+def print_groups(groups: AccountsByLabel) -> None:
+    out, numbers = console(), ("Runs", "Steps", "Spent", "False alarms")
+    rows = [
+        (
+            "(none)" if value is None else value,
+            f"{each.runs:,}",
+            f"{each.agent.count:,}",
+            f"{'at least ' if each.usd and each.agent.unknown else ''}{_dollars(each.usd)}",
+            f"{each.false_alarms:,}",
+        )
+        for value, each in groups.dearest_first()
+    ]
+    out.print()
+    out.print(plain(f"By {groups.label}", "bold"))
+    out.print(grid(("", *numbers), rows, right=numbers))
+    if groups.accounts.keys() <= {None}:
+        out.print(plain(f"No run in the log has the label {groups.label}.", "yellow"))
 
 
 def _figures(spending: Spending) -> dict[str, Any]:
@@ -58,6 +95,9 @@ def print_accounts(accounts: Accounts, projection: Projection) -> None:
             f"{answers['halt']:,} halted, {answers['failed']:,} unanswered",
         ),
     ]
+    if accounts.pauses or accounts.approvals:
+        alarms = f"{counted(accounts.false_alarms, 'false alarm')} (approved loop halts)"
+        rows.append(("Pauses", f"{accounts.pauses:,}, {accounts.approvals:,} approved, {alarms}"))
     out.print(grid(("", ""), rows), "")
     out.print(plain(f"A run of {counted(projection.steps, 'step')}, at these rates", "bold"))
     checks = {

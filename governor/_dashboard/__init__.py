@@ -1,0 +1,1 @@
+"""A store's runs and budgets as pages, as JSON and as Prometheus metrics."""
