@@ -6,11 +6,12 @@ from typing import Any
 
 import anyio
 
-from governor import Step, Stopped, ToolCall, Usage
+from governor import Step, Stopped, Usage
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import required_run
-from governor._wire.fields import each, output_of, string
-from governor._wire.usage import tokens
+from governor._wire.claude_code import call_in, failure_in, is_from_person
+from governor._wire.fields import each, string
+from governor_adapters._claude_costs import SessionCosts
 from governor_adapters._extras import needs_extra
 
 with needs_extra("claude-agent"):
@@ -25,6 +26,9 @@ with needs_extra("claude-agent"):
 __all__ = ["GovernorHooks"]
 
 _Json = dict[str, Any]
+_HOOK_SECONDS = 2_000_000
+"""The agent goes on when a hook times out, and ours may wait for an approval or for a budget.
+JavaScript's timers hold little more."""
 
 
 class GovernorHooks:
@@ -41,12 +45,12 @@ class GovernorHooks:
         self._ticket: str | None = None
         self._is_holding = self._is_refused = self._is_watching = False
         self._errors: dict[str, str] = {}
-        self._paid_messages: set[str | None] = set()
-        self._paid = 0.0
+        self._costs = SessionCosts(self._run)
+        self._options = ClaudeAgentOptions()
 
     def add_to(self, options: ClaudeAgentOptions | None = None) -> ClaudeAgentOptions:
         """A copy of `options` that has these hooks after its own."""
-        options = options or ClaudeAgentOptions()
+        self._options = options = options or ClaudeAgentOptions()
         hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
         ours: dict[str, Any] = {
             "UserPromptSubmit": self._on_prompt,
@@ -58,7 +62,9 @@ class GovernorHooks:
         for event, hook in ours.items():
             # A guard that fails must not let the tool run.
             matcher = HookMatcher(
-                hooks=[hook], on_failure="block" if event == "PreToolUse" else None
+                hooks=[hook],
+                timeout=_HOOK_SECONDS,
+                on_failure="block" if event == "PreToolUse" else None,
             )
             hooks[event] = [*hooks.get(event, ()), matcher]
         return replace(options, hooks=hooks)
@@ -68,39 +74,27 @@ class GovernorHooks:
         self._is_watching = True
         async for message in messages:
             if isinstance(message, AssistantMessage):
-                await self._pay_for_reply(message)
+                await self._costs.pay_for(message, self._ticket)
             elif isinstance(message, ResultMessage):
-                await self._settle(message)
+                await self._costs.settle(message, self._ticket)
+                if self._ticket is not None:  # the turn ended without an answer
+                    async with self._lock:
+                        await self._record(Step(error=failure_in(message)))
             yield message
 
-    async def _pay_for_reply(self, message: AssistantMessage) -> None:
-        """Each block of a reply repeats its usage, whose output count is only a first figure."""
-        usage = tokens(message.usage, Usage(model=message.model))
-        if usage is not None and message.message_id not in self._paid_messages:
-            self._paid_messages |= {message.message_id} - {None}
-            before = self._run.spent
-            await self._run.charge(usage=usage, ticket=self._ticket)
-            self._paid += self._run.spent - before
-
-    async def _settle(self, result: ResultMessage) -> None:
-        """The result has the session's whole cost so far."""
-        if (rest := round((result.total_cost_usd or 0) - self._paid, 9)) > 0:
-            self._paid += rest
-            await self._run.charge(rest, ticket=self._ticket)
-        if self._ticket is not None:  # the turn ended without an answer
-            error = (result.result or result.subtype) if result.is_error else None
-            async with self._lock:
-                await self._record(Step(error=error))
-
     async def _on_prompt(self, event: _Json, *_: object) -> _Json:
+        session, file = string(event, "session_id"), string(event, "transcript_path")
+        await self._costs.open(session, file, self._options)
+        is_news = self._run.iterations and is_from_person(event)
         async with self._lock:
-            return await self._admit(event.get("prompt") if self._run.iterations else None)
+            return await self._admit(event.get("prompt") if is_news else None)
 
     async def _before_tool(self, event: _Json, *_: object) -> _Json:
         async with self._lock:
             await self._admit()  # another Stop hook may have sent the agent back to work
             await self._release()
-        refusal = self._run.check_call(event["tool_name"], event["tool_input"])
+        call = call_in(event)
+        refusal = self._run.check_call(call.name, call.arguments)
         if refusal is None:
             return {}  # "allow" would skip the user's own permission checks
         return _output(event, permissionDecision="deny", permissionDecisionReason=refusal)
@@ -111,14 +105,8 @@ class GovernorHooks:
 
     async def _after_tools(self, event: _Json, *_: object) -> _Json:
         calls = [
-            ToolCall(
-                name=call["tool_name"],
-                arguments=call["tool_input"],
-                result=output_of(call.get("tool_response")),
-                error=self._errors.pop(call["tool_use_id"], False),
-                id=call["tool_use_id"],
-            )
-            for call in each(event, "tool_calls")
+            call.model_copy(update={"error": self._errors.pop(call.id or "", call.error)})
+            for call in map(call_in, each(event, "tool_calls"))
         ]
         async with self._lock:
             await self._admit()
@@ -145,9 +133,8 @@ class GovernorHooks:
         """The reply has come. Its cost is `watch`'s to charge, and unknown without that."""
         if self._is_holding:
             self._is_holding = False
-            await self._run.charge(
-                0 if self._is_watching else None, ticket=self._ticket, final=True
-            )
+            usd, usage = (0, Usage()) if self._is_watching else (None, None)
+            await self._run.charge(usd, usage=usage, ticket=self._ticket, final=True)
 
     async def _record(self, step: Step) -> str | None:
         if self._ticket is None:

@@ -20,8 +20,8 @@ from governor._money.step_cost import UNKNOWN, StepCost
 from governor._money.store_client import Outbox, Reentered, StoreClient
 from governor._stores.contract import RUN, Account, Claim, Entry, Request, ReservationChange
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING, TOKENS, USD, Amount, PerUnit, exact
-from governor._values.step import Step
+from governor._values.money import NOTHING, TOKENS, USD, Amount, PerUnit, dollars, exact
+from governor._values.step import Step, Usage
 
 WHOLE_BALANCE_SECONDS = 10.0
 """How long a step of unknown cost keeps others waiting. It may be waiting for them itself."""
@@ -289,6 +289,19 @@ class Spending:
         if step.cost is not None or step.usage is None or not _tokens(step):
             return step.cost, False
         return self.budgets.price(step.usage)
+
+    def expected_cost(self, usage: Usage) -> tuple[float | None, bool]:
+        """As `price`, with `reserve=` standing in where there is none."""
+        usd, is_guess = self.price(Step(usage=usage))
+        if usd is None and (reserve := self.budgets.reserves[USD]):
+            return dollars(reserve), True
+        return usd, is_guess
+
+    def refund(self, usd: float) -> None:
+        """Take back the part of an estimate that proved too high."""
+        reservation = self.new_reservation()
+        reservation.cost.add_exactly(-exact(usd), is_estimated=True)
+        self.release(reservation)
 
     def between_steps(self) -> Reservation:
         """For charges with no step in flight. They belong to one recorded without `admit()`."""

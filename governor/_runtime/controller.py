@@ -52,7 +52,7 @@ from governor._values.clip import clip
 from governor._values.errors import Stopped, StoreError, is_cancellation
 from governor._values.money import NOTHING, dollars
 from governor._values.outcome import Outcome, Status
-from governor._values.step import Step, stamped
+from governor._values.step import Step, Usage, stamped
 from governor._values.stop import Kind, Shortfall, Stop, stop_behind
 from governor._values.verdict import Verdict
 
@@ -476,6 +476,16 @@ class Controller:
             self._spending.charge(reservation, spent, usd, final=final, partial=partial)
             if admission is None and (stop := self._unknown_cost(reservation.cost)):
                 self._halt_for(stop)
+        await self._send(waiter)
+
+    def expected_cost(self, usage: Usage) -> tuple[float | None, bool]:
+        """What charging these tokens would add, and whether that is a guess."""
+        with suppress(Exception):  # from a user's `prices=`, which the charge then reports
+            return self._spending.expected_cost(usage)
+        return 0.0, False
+
+    async def refund(self, waiter: Waiter, usd: float) -> None:
+        self._spending.refund(usd)
         await self._send(waiter)
 
     def _charged_step(self, ticket: str | None) -> Admission | None:

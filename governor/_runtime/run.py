@@ -149,6 +149,12 @@ class Run(_RunView):
         spent = _as_step(cost, usage)
         await self._controller.charge(ASYNC, spent, ticket, final=final, partial=partial)
 
+    def _expected_cost(self, usage: Usage) -> tuple[float | None, bool]:
+        return self._controller.expected_cost(usage)
+
+    async def _refund(self, usd: float) -> None:
+        await self._controller.refund(ASYNC, usd)
+
 
 class SyncRun(_RunView):
     """`Run` with blocking methods."""

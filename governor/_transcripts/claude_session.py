@@ -9,13 +9,14 @@ from pathlib import Path
 
 from governor._pricing.prices import list_price
 from governor._transcripts.fields import MAX_DOLLARS, Record, instant
-from governor._transcripts.formats.claude_code import Bill, Events, request_in, size
+from governor._transcripts.formats.claude_code import Bill, Events, request_in
 from governor._transcripts.recorded import RecordedRun
 from governor._transcripts.records import mixed_records
 from governor._transcripts.source import Source, open_source
 from governor._transcripts.spool import Spool
 from governor._transcripts.turns import Turns
 from governor._values.step import Step, Usage
+from governor._wire.claude_code import size
 
 _SUBAGENTS = "subagents"
 

@@ -1,7 +1,8 @@
 """What Claude Code tells of itself: to a hook, to the Claude Agent SDK, and in its output."""
 
+from governor._values.http_errors import ProviderFailure
 from governor._values.step import ToolCall, Usage
-from governor._wire.fields import as_dict, count, get, output_of, string
+from governor._wire.fields import as_dict, count, get, output_of, string, text_of
 from governor._wire.usage import together, tokens
 
 _COUNTS = {
@@ -41,3 +42,24 @@ def usage_by_model(models: object) -> Usage | None:
             for model, used in as_dict(models).items()
         ]
     )
+
+
+def saved_totals(line: object) -> tuple[float, int] | None:
+    """The dollars and tokens in a session file's `cost-state` line."""
+    usd = get(line, "totalCostUSD")
+    if get(line, "type") != "cost-state" or not isinstance(usd, int | float):
+        return None
+    return usd, size(usage_by_model(get(line, "modelUsage")))
+
+
+def size(usage: Usage | None) -> int:
+    return usage.input_tokens + usage.output_tokens if usage else 0
+
+
+def failure_in(result: object) -> ProviderFailure | None:
+    """`subtype` can be "success" after the API has refused a request."""
+    if not get(result, "is_error"):
+        return None
+    causes = string(result, "result"), text_of(get(result, "errors")), string(result, "subtype")
+    status = count(result, "api_error_status") or None
+    return ProviderFailure(next(filter(None, causes), "error"), status=status)

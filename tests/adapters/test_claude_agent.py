@@ -5,7 +5,7 @@ import contextvars
 
 import pytest
 
-from governor import Budget, MaxIterations
+from governor import Budget, Governor, MaxIterations
 from tests.adapters.provider import CACHED, FRESH, MODEL, OUTPUT
 from tests.adapters.support import Refuses, Watched, budget
 
@@ -19,9 +19,9 @@ USAGE = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, "output_token
 class Session:
     """Plays a model that reads each batch of paths in turn, and then answers."""
 
-    def __init__(self):
-        self.hooks = GovernorHooks()
-        self._matchers = self.hooks.add_to().hooks
+    def __init__(self, model=MODEL, file="", **options):
+        self.hooks, self._model, self._file = GovernorHooks(), model, str(file)
+        self._matchers = self.hooks.add_to(sdk.ClaudeAgentOptions(**options)).hooks
         self.replies, self.nudges, self.denials, self.stop_reason = 0, [], [], None
 
     async def fire(self, event, **fields):
@@ -36,13 +36,17 @@ class Session:
         return [message async for message in self.hooks.watch(self.messages(batches, **result))]
 
     async def messages(self, batches, *, is_error=False, **result):
-        await self.fire("UserPromptSubmit", prompt="task")
+        await self.fire(
+            "UserPromptSubmit", prompt="task", session_id="session", transcript_path=self._file
+        )
         for paths in [*batches, ()]:
             if self.stop_reason or (is_error and not paths):
                 break
             self.replies += 1
             for _ in range(2):  # one message for each block of the reply
-                yield sdk.AssistantMessage([], MODEL, usage=USAGE, message_id=str(self.replies))
+                yield sdk.AssistantMessage(
+                    [], self._model, usage=USAGE, message_id=str(self.replies)
+                )
             if not paths:
                 await self.fire("Stop", last_assistant_message="done")
                 break
@@ -86,6 +90,53 @@ async def test_three_replies_of_ten_cents_fit_thirty_five():
     async with Watched(budget(0.35)).governor.start() as run:
         await (session := Session()).play([[path] for path in "abcdef"], total_cost_usd=0.3)
     assert (run.outcome.status, run.spent, session.replies) == ("exhausted", 0.3, 3)
+
+
+async def test_concurrent_sessions_each_pay_their_own_cost(tmp_path):
+    async with Governor(store=f"sqlite:///{tmp_path}/store.db", log=False).start() as run:
+        plays = (Session().play([[name], [name * 2]], total_cost_usd=1) for name in "abc")
+        await asyncio.gather(*plays)
+    assert run.spent == 3
+
+
+@pytest.mark.parametrize(("reported", "status"), [(0.25, "complete"), (None, "exhausted")])
+async def test_an_unpriced_model_stops_the_run_only_if_no_cost_is_reported(reported, status):
+    async with Watched(Budget(5)).governor.start() as run:
+        await (session := Session("unlisted")).play([["a"], ["b"]], total_cost_usd=reported)
+    assert (session.replies, run.spent, run.outcome.status) == (3, reported or 0, status)
+
+
+async def test_a_reserve_bounds_a_turn_of_an_unpriced_model():
+    async with Watched(Budget(1, reserve=0.5)).governor.start() as run:
+        await (session := Session("unlisted")).play([[path] for path in "abcdef"])
+    assert (session.replies, run.spent) == (2, 1)
+
+
+@pytest.mark.parametrize("store", ["memory://", "sqlite:///{}/store.db"])
+@pytest.mark.parametrize(("model", "reserve"), [("claude-opus-99", None), ("unlisted", 0.5)])
+async def test_a_guess_gives_way_to_a_lower_reported_cost(tmp_path, store, model, reserve):
+    governor = Governor(Budget(5, reserve=reserve), store=store.format(tmp_path), log=False)
+    async with governor.start() as run:
+        await Session(model).play([["a"], ["b"]], total_cost_usd=0.001)
+    assert [run.spent, (await governor.runs())[0].spent] == [0.001, 0.001]
+
+
+async def test_a_result_adds_the_tokens_that_its_replies_did_not_show():
+    used = {MODEL: {"inputTokens": FRESH + CACHED, "outputTokens": OUTPUT + 500}}
+    async with Watched(Budget(tokens=FRESH + CACHED + OUTPUT + 500)).governor.start() as run:
+        await Session().play([], total_cost_usd=1, model_usage=used)
+        await Session().play([])
+    assert run.outcome.evidence["spent"] == FRESH + CACHED + OUTPUT + 500
+
+
+@pytest.mark.parametrize(("is_here", "spent"), [(True, 0.5), (False, 0.1)])
+async def test_a_resumed_session_does_not_pay_for_its_past(tmp_path, is_here, spent):
+    if is_here:
+        lines = (f'{{"type": "cost-state", "totalCostUSD": {usd}}}\n' for usd in (3, 8))
+        (tmp_path / "session.jsonl").write_text("".join(lines) + '{"type": "cost-state", "tot')
+    async with Watched(budget(50)).governor.start() as run:
+        await Session(file=tmp_path / "session.jsonl", resume="s").play([], total_cost_usd=8.5)
+    assert run.spent == spent
 
 
 async def test_a_budget_stops_a_session_whose_messages_are_not_watched():

@@ -16,7 +16,7 @@ from governor._transcripts.formats import messages
 from governor._transcripts.turns import Turns
 from governor._values.http_errors import ProviderFailure
 from governor._values.step import Usage
-from governor._wire.claude_code import usage_by_model
+from governor._wire.claude_code import failure_in, size, usage_by_model
 from governor._wire.fields import string, text_of
 from governor._wire.messages import MESSAGES
 from governor._wire.values import Reply
@@ -43,10 +43,6 @@ def request_in(event: Record) -> tuple[str, Usage] | None:
     checked_usage(child(message, "usage"))
     usage = MESSAGES.reply(message).usage
     return (string(message, "id") or string(event, "uuid"), usage) if usage else None
-
-
-def size(usage: Usage | None) -> int:
-    return usage.input_tokens + usage.output_tokens if usage else 0
 
 
 @dataclass(frozen=True)
@@ -140,10 +136,7 @@ class Events:
 
     def _result(self, turns: Turns, event: Record) -> Bill:
         text, usage = as_text(event.get("result")), usage_in(event, "usage")
-        error = None
-        if event.get("is_error"):  # `subtype` can be "success" after an API failure
-            cause = text or as_text(event.get("errors")) or string(event, "subtype") or "error"
-            error = _failure(cause, event)
+        error = failure_in(event)
         if cost := dollars(event, "total_cost_usd"):
             cost = self._total.added(self._session, cost, event, size(usage), self._is_same_process)
         if isinstance(models := event.get(_SINCE_LAST), dict):
