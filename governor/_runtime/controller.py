@@ -268,7 +268,7 @@ class Controller:
         if isinstance(found, str):
             return found
         with self._lock:
-            is_ignored = self._refused_steps.are_ignored(caller())
+            is_ignored = self._refused_steps.are_ignored(caller(), self._forked_from is not None)
         if not is_ignored:
             raise Stopped(self._outcome_of(found)) from None
         self._loop.cancel()  # even gather(return_exceptions=True) cannot swallow that
@@ -1019,10 +1019,13 @@ class Controller:
         return None if is_own(error) else error
 
     def _passed_up(self, error: BaseException) -> Stop | None:
-        """A child that this run's own limit stopped is no failure of this run, but its stop."""
-        stopped = Stopped.find(error)
-        stop = stopped and stop_behind(stopped.outcome)
-        return replace(stop, yields=False, error=error) if stop and stop.origin == self.id else None
+        """A child or a forked worker that this run's own limit stopped gives it that stop."""
+        if (stopped := Stopped.find(error)) is None:
+            return None
+        stop = stop_behind(stopped.outcome)
+        is_from_fork = self._spending.is_forked and stopped.outcome.run_id == self.id
+        is_ours = is_from_fork or stop.origin == self.id
+        return replace(stop, yields=False, error=error) if is_ours else None
 
     def is_step_failure(self, error: BaseException) -> bool:
         """Whether an exception from a step is its own, and no cancellation or stop of this run."""

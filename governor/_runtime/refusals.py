@@ -4,6 +4,9 @@ from contextlib import suppress
 
 import anyio
 
+_TASKS_OF_A_POOL = 100_000
+"""A worker of `multiprocessing` is refused once for each task, and its pool hangs if it dies."""
+
 
 class Refused(BaseException):
     """A stopped run was asked for yet another step. `except Exception` cannot swallow this."""
@@ -15,12 +18,15 @@ class Refused(BaseException):
 
 class Refusals:
     def __init__(self, tolerated: int) -> None:
-        self._left = tolerated
+        self._left, self._left_for_pools = tolerated, _TASKS_OF_A_POOL
         self._callers: set[object] = set()
         self._is_first = True
 
-    def are_ignored(self, caller: object = None) -> bool:
+    def are_ignored(self, caller: object = None, is_forked: bool = False) -> bool:
         """Note a refusal, and say whether the earlier ones have evidently been swallowed."""
+        if is_forked or type(caller).__module__ == "multiprocessing.dummy":
+            self._left_for_pools -= 1
+            return self._left_for_pools < 0
         if self._is_first:
             self._is_first = False
             # Tasks that exist already are a wide fan-out and no retry, so each may be refused once.

@@ -2,12 +2,21 @@
 
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field, InstanceOf, field_validator
+from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, InstanceOf, field_validator
+from pydantic_core import core_schema
 
 from governor._values.clip import describe
 from governor._values.http_errors import ProviderFailure
 
 _Count = Annotated[int, Field(ge=0, le=10**15)]
+
+# None stands for no text. A validator in Python would be a place for Ctrl-C to lose a paid step.
+_EMPTY = core_schema.with_default_schema(core_schema.str_schema(), default="", on_error="default")
+_TEXT = core_schema.union_schema(
+    [core_schema.str_schema(), core_schema.chain_schema([core_schema.none_schema(), _EMPTY])],
+    custom_error_type="string_type",
+    serialization=core_schema.simple_ser_schema("str"),
+)
 
 
 class _Value(BaseModel):
@@ -62,7 +71,7 @@ class ToolCall(_Value):
 class Step(_Value):
     """One iteration: usually a model's reply and the tool calls that it asked for."""
 
-    text: str = ""
+    text: Annotated[str, GetPydanticSchema(lambda *_: _TEXT)] = ""
     calls: list[ToolCall] = Field(default_factory=list)
     cost: Annotated[float, Field(ge=0, le=1e6, allow_inf_nan=False)] | None = None
     """Dollars. It wins over `usage`; with neither, the cost is unknown."""
@@ -79,11 +88,6 @@ class Step(_Value):
     """A person's message after this step."""
     at: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
     """Seconds since the run began; stamped when absent."""
-
-    @field_validator("text", mode="before")
-    @classmethod
-    def _no_text_is_empty(cls, text: object) -> object:
-        return "" if text is None else text
 
     @field_validator("error", mode="before")
     @classmethod

@@ -13,12 +13,21 @@ from contextlib import closing
 from pathlib import Path
 
 from governor import Budget, Governor, Stall, Step, ToolCall, Usage
+from governor._stores.records import LIFETIMES
 from tests.stores.redis_process import RedisProcess
 from tests.support import ScriptedClassifier
 
 RELEASED = Path(__file__).with_name("released")
 REPEAT = Step(calls=[ToolCall(name="run_tests", result="1 failed", error=True)], cost=0.05, score=1)
 
+NOTHING_EXPIRES = LIFETIMES._replace(retention=1e9)
+
+_WRITE_KEY = {
+    "string": lambda client, key, value: client.set(key, value),
+    "hash": lambda client, key, value: client.hset(key, mapping=value),
+    "set": lambda client, key, value: client.sadd(key, *value),
+    "zset": lambda client, key, value: client.zadd(key, value),
+}
 _READ_KEY = {
     "string": lambda client, key: client.get(key),
     "hash": lambda client, key: client.hgetall(key),
@@ -63,6 +72,16 @@ def write(folder):
             keys = [(key, client.type(key)) for key in sorted(client.keys())]
             dump = [[key, kind, _READ_KEY[kind](client, key)] for key, kind in keys]
             (folder / "redis.jsonl").write_text("".join(json.dumps(row) + "\n" for row in dump))
+
+
+def restore_sqlite(release, path):
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript((release / "sqlite.sql").read_text())
+
+
+def restore_redis(release, client):
+    for key, kind, value in map(json.loads, (release / "redis.jsonl").read_text().splitlines()):
+        _WRITE_KEY[kind](client, key, value)
 
 
 if __name__ == "__main__":

@@ -1,39 +1,31 @@
 """What an earlier release stored opens whole."""
 
-import json
-import sqlite3
-from contextlib import closing
-
 import pytest
 
 from governor import Step, load_policy, read_runs
-from governor._stores.records import LIFETIMES
 from governor._stores.redis import RedisStore
 from governor._stores.sqlite import SqliteStore
-from tests.promises.stored import RELEASED, REPEAT, policy
+from tests.promises.stored import (
+    NOTHING_EXPIRES,
+    RELEASED,
+    REPEAT,
+    policy,
+    restore_redis,
+    restore_sqlite,
+)
 
 pytestmark = pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda p: p.name)
-
-NOTHING_EXPIRES = LIFETIMES._replace(retention=1e9)
-WRITE_KEY = {
-    "string": lambda client, key, value: client.set(key, value),
-    "hash": lambda client, key, value: client.hset(key, mapping=value),
-    "set": lambda client, key, value: client.sadd(key, *value),
-    "zset": lambda client, key, value: client.zadd(key, value),
-}
 
 
 @pytest.fixture(params=["sqlite", "redis"])
 def governor(request, release, tmp_path, monkeypatch):
     if request.param == "sqlite":
         path = tmp_path / "store.db"
-        with closing(sqlite3.connect(path)) as database:
-            database.executescript((release / "sqlite.sql").read_text())
+        restore_sqlite(release, path)
         url, store = f"sqlite:///{path}", SqliteStore(str(path), NOTHING_EXPIRES)
     else:
         server = request.getfixturevalue("start_redis")()
-        for key, kind, value in map(json.loads, (release / "redis.jsonl").read_text().splitlines()):
-            WRITE_KEY[kind](server.client, key, value)
+        restore_redis(release, server.client)
         url, store = server.url, RedisStore(server.url, NOTHING_EXPIRES)
     monkeypatch.setattr("governor._money.store_client._clients", {})
     monkeypatch.setattr("governor._money.store_client.open_store", lambda _: store)

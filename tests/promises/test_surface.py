@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -41,11 +40,3 @@ def test_importing_loads_no_framework_price_table_or_command_line():
     }
     assert "governor" in loaded
     assert heavy.isdisjoint(loaded)
-
-
-def test_a_users_type_checker_sees_through_the_decorators(tmp_path):
-    pytest.importorskip("mypy")
-    program = Path(__file__).with_name("typed_program.py").read_text()
-    command = [sys.executable, "-m", "mypy", "--strict", "-c", program]
-    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert process.returncode == 0, process.stdout

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from governor import Status
+from governor._runtime.pause import Extra, Pause, Ruling
 from governor._runtime.state import Event, Phase, RunState
 from governor._values.stop import Stop
 
@@ -56,3 +57,29 @@ def test_a_run_that_has_stopped_keeps_its_stop(first, later):
     assert then.phase is not Phase.RUNNING
     if before.phase is Phase.STOPPED:
         assert (then.stop, then.stopped_after) == (before.stop, before.stopped_after)
+
+
+PAUSE = Pause(HALT, "name", until=60)
+APPROVAL = Ruling("approved", Extra(steps=2))
+
+
+def test_a_pause_ends_in_an_approval_or_in_its_own_stop():
+    state = after(is_decorated=False)
+    assert state.wait(PAUSE)
+    assert (state.phase, state.stop) == (Phase.PAUSED, None)
+    state.approve(APPROVAL)
+    assert (state.phase, state.extra.steps, state.unapproved) == (Phase.RUNNING, 2, None)
+    state.wait(PAUSE)
+    state.lapse(60)
+    assert (state.phase, state.stop, state.pause) == (Phase.STOPPED, HALT, None)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.lists(events, min_size=1, max_size=6))
+def test_a_run_that_has_ended_is_neither_paused_nor_approved(ending):
+    state = after(*ending)
+    phase = state.phase
+    assert not state.wait(PAUSE)
+    state.approve(APPROVAL)
+    state.lapse(60)
+    assert (state.phase, state.extra) == (phase, Extra())

@@ -46,6 +46,15 @@ def durable_url(request, tmp_path):
 
 
 @pytest.fixture(params=["memory", "sqlite", "redis"])
+def store(request, tmp_path, monkeypatch):
+    """The URL of an empty store of each kind."""
+    monkeypatch.setattr("governor._money.store_client._clients", {})
+    if request.param == "redis":
+        return request.getfixturevalue("redis_server").url
+    return f"sqlite:///{tmp_path}/store.db" if request.param == "sqlite" else "memory://"
+
+
+@pytest.fixture(params=["memory", "sqlite", "redis"])
 def backend(request, tmp_path):
     if request.param == "redis":
         return backends.Redis(request.getfixturevalue("redis_server"))

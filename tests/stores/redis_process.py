@@ -10,11 +10,14 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
 class RedisProcess:
-    def __init__(self, folder, *options, password=None):
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+    def __init__(self, folder, *options, password=None, file=None):
+        self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}/0"
         self.client = redis.Redis(
             "127.0.0.1",
@@ -24,7 +27,8 @@ class RedisProcess:
             retry=Retry(NoBackoff(), 0),
         )
         self._log = Path(folder) / f"redis-{self.port}.log"
-        self._command = ["redis-server", "--bind", "127.0.0.1", "--port", str(self.port)]
+        self._command = ["redis-server", *([str(file)] if file else [])]
+        self._command += ["--bind", "127.0.0.1", "--port", str(self.port)]
         self._command += ["--dir", str(folder), "--logfile", str(self._log), "--save", ""]
         self._command += [*options, *(["--requirepass", password] if password else [])]
 

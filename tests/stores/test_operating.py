@@ -12,14 +12,6 @@ from tests.support import Events, costing, new_step, quiet, same_step, script
 DONE = script(Step(cost=0.05, done=True))
 
 
-@pytest.fixture(params=["memory", "sqlite", "redis"])
-def store(request, tmp_path, monkeypatch):
-    monkeypatch.setattr("governor._money.store_client._clients", {})
-    if request.param == "redis":
-        return request.getfixturevalue("redis_server").url
-    return f"sqlite:///{tmp_path}/store.db" if request.param == "sqlite" else "memory://"
-
-
 async def test_a_stored_limit_reaches_a_running_run_until_it_is_cleared(store):
     governor = quiet(Budget(0.10, key="team"), store=store)
 

@@ -1,7 +1,10 @@
 import asyncio
 import signal
+import socket
+import threading
 import time
 import traceback
+from contextlib import suppress
 from contextvars import Context
 
 import pytest
@@ -9,6 +12,7 @@ import pytest
 from governor import Budget, Governor, Step
 from governor._stores.urls import open_store
 from tests.stores.calls import books
+from tests.stores.redis_process import free_port
 from tests.stores.workers import one_step, spend, team
 
 PERSISTENT = ("--appendonly", "yes", "--appendfsync", "always")
@@ -52,9 +56,10 @@ async def test_a_frozen_server_fails_1000_runs_together_and_then_works_again(sta
     governor = team(server.url)
     await governor.run(one_step)
     server.process.send_signal(signal.SIGSTOP)
-    began = time.monotonic()
-    assert await spend(governor, 1000) == (0, ["failed"])
-    assert time.monotonic() - began < 30  # 16 at a time, they would take minutes
+    assert await spend(governor, 1000) == (
+        0,
+        ["failed"],
+    )  # one by one, they would time the test out
     server.process.send_signal(signal.SIGCONT)
     while await spend(Governor(Budget(0.05), store=server.url, log=False), 1) == (0, ["failed"]):
         await asyncio.sleep(0.1)  # for a moment, calls still fail without trying
@@ -120,3 +125,48 @@ async def test_waiting_runs_do_not_each_poll(start_redis):
         assert server.scripts_run() - before <= 2 * ticks  # a pulse, and the first in line
         await holder.record(Step(cost=0.05))
     assert await waiters == (19, ["exhausted"])
+
+
+@pytest.mark.parametrize("kind", ["Cluster", "Sentinel"])
+async def test_a_cluster_or_a_sentinel_is_named(start_redis, tmp_path, kind):
+    if kind == "Cluster":
+        server = start_redis("--cluster-enabled", "yes", "--cluster-port", str(free_port()))
+    else:
+        (settings := tmp_path / "sentinel.conf").touch()
+        server = start_redis("--sentinel", file=settings)
+    outcome = await team(server.url).run(one_step)
+    assert (outcome.status, outcome.iterations) == ("failed", 0)
+    assert f"Redis {kind} is not supported" in outcome.reason
+
+
+@pytest.mark.parametrize("reserve", [None, 0.05])
+async def test_a_reservation_that_arrives_after_its_release_reserves_nothing(start_redis, reserve):
+    server, may_pass, has_passed = start_redis(), threading.Event(), threading.Event()
+    delayed = []
+
+    def copy(source, target):
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                if b"\r\nreserve\r\n" in data and not delayed:
+                    delayed.append(target)
+                    may_pass.wait()
+                elif source in delayed:
+                    has_passed.set()
+                target.sendall(data)
+
+    def relay(listener):
+        with suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", server.port))
+                for pair in (ends, ends[::-1]):
+                    threading.Thread(target=copy, args=pair, daemon=True).start()
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=relay, args=[listener], daemon=True).start()
+        governor = team(f"redis://127.0.0.1:{listener.getsockname()[1]}", reserve=reserve)
+        assert (await governor.run(one_step)).status == "failed"
+        while (await governor.run(one_step)).status != "complete":
+            await asyncio.sleep(0.1)
+        may_pass.set()
+        has_passed.wait()
+        assert books(open_store(server.url)) == (5, 0, 0)

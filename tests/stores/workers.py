@@ -2,12 +2,18 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import subprocess
 import sys
 from pathlib import Path
 
-from governor import Budget, Governor, Step
+from governor import Budget, Governor, Step, Stopped
+from governor._money import store_client
+from governor._stores.records import LIFETIMES
+from governor._stores.redis import RedisStore
+from governor._stores.sqlite import SqliteStore
+from governor._stores.urls import sqlite_path
 
 
 class Worker(subprocess.Popen):
@@ -63,7 +69,28 @@ async def spend_in_12_tasks(url):
     say(await spend(team(url), 12))
 
 
+def shorten_lease():
+    """So that others need not wait long once this process is gone."""
+    short = LIFETIMES._replace(lease=1.5)
+    store_client.open_store = lambda url: (
+        SqliteStore(path, short) if (path := sqlite_path(url)) else RedisStore(url, short)
+    )
+
+
+def wait_in_each_step(url):
+    def step(run):
+        say("stepping")
+        input()
+        return Step(cost=0.05)
+
+    shorten_lease()
+    outcome = team(url, reserve=0.05).run_sync(step, run_id="job")
+    say([outcome.status, outcome.reason])
+
+
 async def hang_in_second_step(url):
+    shorten_lease()
+
     async def step(run):
         if run.iterations:
             say("hanging")
@@ -102,6 +129,30 @@ def outlive_parent(url):
     governor.run_sync(lambda run: Step(cost=0.05, done=True))
     say("written")
     os._exit(0)
+
+
+def map_steps_over_forks(url, tally):
+    """Rounds of eight steps in four forked workers, until the budget stops one."""
+    global forked_step
+    governor = team(url, reserve=0.05)
+
+    @governor.step
+    def forked_step(number):
+        with open(tally, "a") as file:
+            file.write("x")
+        return Step(cost=0.05)
+
+    @governor
+    def one_round():
+        with multiprocessing.get_context("fork").Pool(4) as pool:
+            pool.map(forked_step, range(8), 1)
+
+    forked_step.__qualname__ = "forked_step"  # where pickle looks for it
+    try:
+        while True:
+            one_round()
+    except Stopped as stopped:
+        say([stopped.outcome.status, stopped.outcome.reason])
 
 
 if __name__ == "__main__":
