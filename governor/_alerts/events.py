@@ -25,6 +25,9 @@ def sentence(event: Event) -> str:
 def _about_budget(event: Event) -> str:
     spell = "{:,} tokens".format if event.get("unit") == "tokens" else money
     period = f" for {event['period']}" if event["period"] else ""
-    state = "is used up" if event["percent"] >= 100 else f"has reached {event['percent']}%"
+    if event["percent"] < 100:
+        state = f"has reached {event['percent']}%"
+    else:
+        state = "is used up" if event["spent"] >= event["limit"] else "has refused a step"
     spent = f"{spell(event['spent'])} of {spell(event['limit'])} is spent"
     return f"The budget {event['key']}{period} {state}: {spent}."

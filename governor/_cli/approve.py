@@ -9,6 +9,7 @@ from governor._cli.options import Value, run_id_type, setting_option
 from governor._cli.output import printable
 from governor._cli.stores import existing_store
 from governor._config import values
+from governor._runtime.governor import run_details
 
 
 @click.command()
@@ -38,3 +39,5 @@ def command(run_id: str, store: str | None, **approval: Any) -> None:
     except ValueError as error:
         raise click.UsageError(printable(error)) from None
     click.echo(f"Approved {printable(run_id)}.")
+    if (run := run_details(governor, run_id)) and run.info.status in ("abandoned", "cancelled"):
+        click.echo("No process has it now. It goes on when it is started again under this id.")

@@ -39,10 +39,14 @@ def command(
     url = shared_store(store)
     if path := missing_file(url):
         say(f"warning: there was no store at {path}, so this makes one")
+    governor = Governor(store=url, log=False)
     try:
-        Governor(store=url, log=False).set_limit_sync(key, usd, per)
+        is_known = bool(governor.balances_sync(key=key, limit=1))
+        governor.set_limit_sync(key, usd, per)
     except ValueError as error:
         raise click.UsageError(printable(error)) from None
+    if not (is_known or path):
+        say(f"warning: no run has used the budget {key} yet; `governor status` lists those in use")
     renewal = f" per {per}" if per else ""
     if usd is None:
         click.echo(f"{printable(key)} has no stored limit{renewal}; the policy's applies.")

@@ -27,7 +27,7 @@ class Api:
         return web.json_response({"runs": list(map(asdict, page.runs)), "next": cursor})
 
     async def run(self, request: web.Request) -> web.Response:
-        info, summary, timeline = await self._fleet.details(inputs.run_id_of(request))
+        info, summary, timeline, waits_for = await self._fleet.details(inputs.run_id_of(request))
         children = await self._fleet.runs(RunFilter(None, {}, info.id, None), _CHILDREN)
         is_explained = info.status in ("paused", summary.status)
         return web.json_response(
@@ -36,6 +36,7 @@ class Api:
                 "condition": summary.condition if is_explained else None,
                 "evidence": summary.evidence if is_explained else {},
                 "needs": [need._asdict() for need in summary.needs if info.status == "paused"],
+                "waits_for": waits_for,
                 "nudges": summary.nudges,
                 "steps": timeline,
                 "children": list(map(asdict, children.runs)),

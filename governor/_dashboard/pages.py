@@ -25,7 +25,7 @@ _NOTICES = {
     "limit": "Limit saved. Running and paused runs feel it within a second.",
     "cleared": "Stored limit removed. The policy's limit applies again.",
 }
-_OWN_PAGE = re.compile(r"/(?:runs/[\w%.~-]+|budgets)?(?:\?[\w%.~+=&-]*)?", re.ASCII)
+_OWN_PAGE = re.compile(r"/(?:runs|runs/[\w%.~-]+|budgets)?(?:\?[\w%.~+=&-]*)?", re.ASCII)
 
 
 class Pages:

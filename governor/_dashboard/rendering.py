@@ -113,5 +113,5 @@ def _spans(steps: Sequence[Mapping[str, Any]]) -> Iterator[Span]:
         number, fingerprint = step["iteration"], step["fingerprint"]
         repeats = fingerprint is not None and fingerprint in seen
         seen.add(fingerprint)
-        fails, is_nudged = bool(step["failure"]), step["action"] == "nudge"
+        fails, is_nudged = bool(step["failure"] or step["failed_calls"]), step["action"] == "nudge"
         yield Span(number, number, repeats, fails, is_nudged, step["spent"])

@@ -56,6 +56,7 @@ class Dashboard:
         app.add_routes(
             [
                 web.get("/", page(pages.runs)),
+                web.get("/runs", page(pages.runs)),
                 web.get(run, page(pages.run)),
                 web.post(f"{run}/approve", page(pages.approve)),
                 web.post(f"{run}/kill", page(pages.kill)),

@@ -251,7 +251,7 @@ class Controller:
         """Blocks. What would refuse the first step of this run, which is never opened."""
         self._bind_budgets()
         stop = self._trial()
-        self._report_budgets()
+        self._report_alerts()
         return stop
 
     # Admitting
@@ -712,15 +712,20 @@ class Controller:
         if self.policy.log.is_on or self._store.is_durable:
             line = self._events.iteration(admission, step, decided, check, self._spending.spent.usd)
             if self._store.is_durable:
-                self._spending.outbox.add_to_timeline(admission.number, listing.timeline_step(line))
+                self._spending.outbox.add_to_timeline(
+                    admission.number, listing.timeline_step(line, step)
+                )
             self._report_budgets()
 
     def _report_budgets(self) -> None:
         if self.policy.log.is_on:
             self._events.budgets_low(self._spending.standings())
-            while self._spending.alerts:
-                with suppress(IndexError):  # another thread took it
-                    self._events.budget_alert(*self._spending.alerts.popleft())
+            self._report_alerts()
+
+    def _report_alerts(self) -> None:
+        while self._spending.alerts:
+            with suppress(IndexError):  # another thread took it
+                self._events.budget_alert(*self._spending.alerts.popleft())
 
     def _save(self) -> Stop | None:
         """Queue the run's state. A memory store dies with us, so it can wait for the close."""

@@ -90,7 +90,7 @@ class Events:
 
     def budgets_low(self, standings: Iterable[Standing]) -> None:
         for each in standings:
-            topic = each.account, each.unit, each.limit
+            topic = id(each.budget), each.account, each.unit
             if each.spent >= each.limit * _BUDGET_LOW_AT and self._is_first(topic):
                 self.emit("budget_low", "warning", **budget_evidence(each))
 

@@ -13,6 +13,7 @@ from typing import Any
 from governor._runtime.pause import Pause
 from governor._stores.contract import StoredRun
 from governor._values.clip import clip, clip_text
+from governor._values.step import Step
 from governor._values.stop import Shortfall, Stop
 
 MOST_LABELS = 50
@@ -128,12 +129,14 @@ def _labels_in(lines: Iterable[str]) -> dict[str, Any]:
     return {parts[0]: parts[-1] for parts in sorted(map(json.loads, lines), key=len)}
 
 
-def timeline_step(line: Mapping[str, Any]) -> str:
+def timeline_step(line: Mapping[str, Any], step: Step) -> str:
     """From a step's log line. What is missing from it is null, false or empty."""
     kept = {name: line[name] for name in _STEP_FIELDS if line[name] not in (None, False)}
     kept |= {name: 0 for name in ("cost", "score") if line[name] == 0}
     if line["tools"]:
         kept["tools"] = line["tools"][:_TOOLS]
+    if failed_calls := sum(bool(call.error) for call in step.calls):
+        kept["failed_calls"] = failed_calls
     if line["reason"]:
         kept["reason"] = clip_text(line["reason"], _TEXT)
     return _encode(kept)
@@ -141,5 +144,5 @@ def timeline_step(line: Mapping[str, Any]) -> str:
 
 def timeline_of(steps: Iterable[str]) -> list[dict[str, Any]]:
     empty = dict.fromkeys(_STEP_FIELDS) | {"elapsed": 0.0, "spent": 0.0, "user_messages": 0}
-    empty |= {"estimated": False, "done": False, "tools": (), "reason": None}
+    empty |= {"estimated": False, "done": False, "tools": (), "failed_calls": 0, "reason": None}
     return sorted((empty | json.loads(step) for step in steps), key=lambda step: step["iteration"])

@@ -35,6 +35,8 @@ class RunDetails(NamedTuple):
     summary: Summary
     timeline: list[dict[str, Any]]
     """The latest steps, oldest first, with the fields of their log lines."""
+    waits_for: str | None
+    """The id of a paused ancestor."""
 
 
 class Operator:
@@ -94,7 +96,18 @@ class Operator:
         if (run := self._run(run_id)) is None:
             return None
         timeline = listing.timeline_of(self._client.call(lambda store: store.timeline(run_id)))
-        return RunDetails(listing.info_of(run), listing.summary_of(run), timeline)
+        info, summary = listing.info_of(run), listing.summary_of(run)
+        return RunDetails(info, summary, timeline, self._paused_ancestor(run))
+
+    def _paused_ancestor(self, run: StoredRun) -> str | None:
+        if run.status not in ("running", "open"):
+            return None
+        seen = {run.id}  # resumed runs can have been each other's parent
+        while run.parent_id and run.parent_id not in seen and (parent := self._run(run.parent_id)):
+            if parent.status == PAUSED:
+                return parent.id
+            seen.add((run := parent).id)
+        return None
 
     def balances(self, key: str | None, limit: int | None, after: Account | None) -> list[Balance]:
         found: list[Balance] = []
@@ -109,6 +122,8 @@ class Operator:
 
     def approve(self, run_id: str, extra: Extra, message: str | None, by: str | None) -> None:
         run = self._run(run_id)
+        if run and (ancestor := self._paused_ancestor(run)):
+            raise ApprovalError(f"run {run_id} waits for run {ancestor}; approve that one")
         if run is None or run.status != PAUSED or (name := run.pause) is None:
             raise ApprovalError(_why_not_paused(run_id, run))
         if needs := [n for n in listing.summary_of(run).needs if not self._is_met(n, extra)]:

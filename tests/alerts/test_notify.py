@@ -30,8 +30,9 @@ def test_an_id_stays_text_and_the_programs_own_listener_stays(receiver, tmp_path
         ({}, "The budget acme has reached 80%: $4.10 of $5.00 is spent."),
         (
             {"percent": 100, "period": "2026-12", "unit": "tokens", "spent": 900, "limit": 1000},
-            "The budget acme for 2026-12 is used up: 900 tokens of 1,000 tokens is spent.",
+            "The budget acme for 2026-12 has refused a step: 900 tokens of 1,000 tokens is spent.",
         ),
+        ({"percent": 100, "spent": 5}, "The budget acme is used up: $5.00 of $5.00 is spent."),
         (
             {"event": "paused", "run_id": "a", "reason": "it loops", "dry_run": True},
             "Dry run: Run a is paused: it loops.",

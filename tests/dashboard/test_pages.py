@@ -93,6 +93,30 @@ async def test_a_refused_approval_keeps_what_was_typed_and_a_late_one_is_told(pe
     assert [event["by"] for event in job.events.named("approved")] == ["dashboard, from 127.0.0.1"]
 
 
+async def test_a_descendant_of_a_paused_run_leads_to_it(person, program, store):
+    def delegate(run_id, step):
+        return lambda run: quiet(store=store).run(step, run_id=run_id)
+
+    async with pausing(store, delegate("child", delegate("leaf", costing(0.1))), Budget(0.2)):
+        assert "waits for job" in await read(person, "/")
+        assert 'It waits for <a href="/runs/job">' in await read(person, "/runs/leaf")
+        refused = await (await program.post("/api/runs/leaf/approve")).json()
+    assert refused == {"error": "run leaf waits for run job; approve that one"}
+
+
+async def test_an_ended_run_shows_its_tools_errors_and_leads_to_its_budget(person, store):
+    calls = [
+        ToolCall(name="test", result="zq7", error=is_error) for is_error in (True, "zq7", False)
+    ]
+    governor = quiet(Budget(0.1, key="team"), store=store)
+    await governor.run(script(Step(calls=calls, cost=0.1)), run_id="job")
+    page = await read(person, "/runs/job")
+    assert "2 errors" in page
+    assert re.search('<rect [^>]*class="error"', page)
+    assert "zq7" not in page
+    assert names_in(await read(person, address(page, "Change this budget"))) == ["team"]
+
+
 async def test_a_limit_is_set_and_cleared(person, store, monkeypatch):
     monkeypatch.setattr("governor._dashboard.pages._ROWS", 2)
     for key in "abc":

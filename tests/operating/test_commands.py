@@ -26,6 +26,12 @@ async def test_an_approval_that_is_too_small_says_what_to_add(inline, store):
     assert (await job_in(store)).spent == 0.30
 
 
+async def test_an_approval_says_when_no_process_has_the_run(inline, store):
+    async with pausing(store, script(same_step)):
+        pass
+    assert "when it is started again" in inline.governor("approve", "job").stdout
+
+
 async def job_in(store):
     [run] = await quiet(store=store).runs()
     return run
@@ -43,6 +49,7 @@ async def job_in(store):
         (["limit", "team", "5", "--clear"], 2, "either USD or --clear"),
         (["limit", "team", "lots"], 2, "zero or more"),
         (["limit", "team", "5"], 0, "renewed per day"),
+        (["limit", "taem", "5", "--per", "day"], 0, "no run has used the budget taem"),
         (["demo", "--port", "1"], 2, "without --serve"),
     ],
 )
@@ -60,6 +67,7 @@ async def test_a_raised_limit_frees_a_paused_run_and_can_be_cleared(inline, stor
         said = inline.governor("limit", "team", "0.40", "--per", "day").stdout
         assert said == "The limit of team is now $0.40 per day.\n"
         await job.has_paused(2)
+        assert len(job.events.named("budget_low")) == 1
         assert "$0.40 of $0.40 (stored limit)" in inline.governor("status").stdout
     inline.governor("limit", "team", "--clear", "--per", "day")
     assert "$0.40 of $0.20" in inline.governor("status").stdout

@@ -1,5 +1,7 @@
 import asyncio
+import json
 import runpy
+from pathlib import Path
 
 import httpx
 import pytest
@@ -37,6 +39,10 @@ async def test_a_customer_is_held_to_its_plan_until_its_limit_is_raised(service)
     assert sorted(job["id"] for job in account["jobs"]) == [f"acme/{job}" for job in range(4)]
     groups = figures("usage", "customers.jsonl", "--by", "customer")["groups"]
     assert [(each["value"], each["usd"]) for each in groups] == [("acme", 0.7), ("globex", 0.2)]
+    events = map(json.loads, Path("customers.jsonl").read_text().splitlines())
+    warned = {event["run_id"] for event in events if event["event"] == "budget_low"}
+    assert warned
+    assert warned <= {job["id"] for job in account["jobs"]}  # asking is no run
 
 
 async def test_a_job_is_killed_in_flight(service):

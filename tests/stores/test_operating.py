@@ -122,7 +122,7 @@ async def test_the_timeline_is_bounded_and_holds_no_content(durable_url):
     governor = quiet(store=durable_url)
     steps = [lambda: new_step(text="SECRET", cost=0)] * 200
     outcome = await governor.run(script(*steps, lambda: same_step(cost=0.01)))
-    info, summary, timeline = run_details(governor, outcome.run_id)
+    info, summary, timeline, _ = run_details(governor, outcome.run_id)
     assert [step["iteration"] for step in timeline] == [*range(1, info.iterations + 1)][-200:]
     assert (timeline[0]["cost"], timeline[-1]["tools"]) == (0, ["run_tests"])
     assert (timeline[-1]["action"], summary.condition) == ("halt", "LoopDetector")
