@@ -61,7 +61,10 @@ class LoopDetector(Condition):
         return self._settings.patience
 
     def check(self, run: Run, step: Step) -> Verdict | None:
-        return judge.judge(run.state(self), self._settings, step, run.iterations)
+        can_ask = run.governor._policy.classifier is not None
+        return judge.judge(
+            run.state(self), self._settings, step, run.iterations, task=run.task, can_ask=can_ask
+        )
 
     def reset(self, run: Run) -> None:
         """Forget the evidence so far, as when the run turns to a new task."""
@@ -77,7 +80,7 @@ class LoopDetector(Condition):
         judge.note_nudge(run.state(self), self._settings)
 
     def _on_user_message(self, run: Run) -> None:
-        self.reset(run)
+        judge.note_message(run.state(self), self._settings)
 
 
 def _repeats(name: str, value: object) -> int | None:

@@ -70,6 +70,18 @@ def respaced(text: str) -> str:
     return " ".join(text.split()) if len(text) <= _LONGEST_TIDIED else text
 
 
+def asides_in(arguments: object) -> frozenset[str]:
+    """The names of the arguments that caption a call or comment on it."""
+    return _ASIDES.intersection(arguments) if isinstance(arguments, dict) else frozenset()
+
+
+def captions_of(arguments: object) -> str:
+    fields = parsed(arguments)
+    if not isinstance(fields, dict):
+        return ""
+    return "\n".join(render(fields[name]) for name in sorted(asides_in(fields)))
+
+
 def is_only_commentary(arguments: object) -> bool:
     """Whether the call only thinks aloud."""
     return isinstance(arguments, dict) and bool(arguments) and _COMMENTARY.issuperset(arguments)
@@ -83,16 +95,29 @@ def edited_file(arguments: object) -> str | None:
         _CONTENTS.isdisjoint(arguments) or _FILES.isdisjoint(arguments)
     ):
         return None
-    files = _FILES.intersection(arguments)
-    return render(arguments[min(files)]) if files else ""
+    return named_file(arguments)
+
+
+def named_file(arguments: object) -> str:
+    if not isinstance(arguments, dict) or _FILES.isdisjoint(arguments):
+        return ""
+    return render(arguments[min(_FILES.intersection(arguments))])
+
+
+def places_in_file(arguments: object) -> set[str]:
+    """The numbers given beside a file's name, such as an offset or a page."""
+    if not isinstance(arguments, dict) or _FILES.isdisjoint(arguments):
+        return set()
+    return {str(value) for value in arguments.values() if type(value) is int and abs(value) < 1e18}
 
 
 def subject(arguments: object, ignored: frozenset[str]) -> str:
     """What the call is about (its paths, names and ids), as opposed to how it goes about it."""
     fields = arguments if isinstance(arguments, dict) else {"command": arguments}
     named = []
+    is_about_a_file = not _FILES.isdisjoint(fields)
     for name, value in fields.items():
-        if name in ignored or name in _NO_SUBJECT:
+        if name in ignored or name in _NO_SUBJECT or (is_about_a_file and type(value) is int):
             continue
         text = render(value, ignored).strip()
         is_phrase = isinstance(value, str) and " " in text and name not in _FILES
@@ -100,4 +125,4 @@ def subject(arguments: object, ignored: frozenset[str]) -> str:
             named.append(text)
         elif "\n" not in text:
             named += filter(_PATH.match, text[:_LONGEST_PHRASE].split())
-    return " ".join(sorted(named))
+    return " ".join(sorted(set(named)))

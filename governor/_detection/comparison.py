@@ -1,34 +1,50 @@
 """Compares one call, or one reply without calls, with what came before it."""
 
-from governor._detection import cues, needs
-from governor._detection.arguments import edited_file, is_only_commentary, parsed, respaced, subject
-from governor._detection.cues import SHORT
-from governor._detection.findings import REFUSED, Finding, Kind
-from governor._detection.fingerprints import call_text, digest, failure_signature, result_text
+import re
+
+from governor._detection import arguments, cues, needs
+from governor._detection.cues import SHORT, WORDY
+from governor._detection.drift import LONGEST_TEXT, Change, wording_of
+from governor._detection.findings import EXACT_REPEATS, REFUSED, Finding, Kind
+from governor._detection.fingerprints import (
+    call_text,
+    completed,
+    digest,
+    failure_signature,
+    result_text,
+)
 from governor._detection.memory import Memory, Sighting
 from governor._detection.needs import Need
-from governor._detection.noise import without_noise
+from governor._detection.noise import says_made, without_noise
+from governor._detection.novelty import Novelty
+from governor._detection.rendering import Outline
 from governor._values.step import ToolCall
 
 # Masking a long result is the dearest thing here, so it waits until the call recurs or fails.
 _ALWAYS_MASKED = 1500
+_LONGEST_GIST = 4000
+_MOSTLY_NEW = 0.6
+_NUMBER = re.compile(r"\d+")
 
 
 def compare_reply(text: str, memory: Memory) -> Finding:
-    reply = respaced(without_noise(text))
-    seen = memory.meet(digest(reply))
+    reply = arguments.respaced(without_noise(text))
+    seen, novelty = memory.meet(digest(reply)), memory.novelty("", text)
     ending = reply[-SHORT:]
     asks = needs.asks_a_person(ending)
     asked = memory.glimpse(digest("a request for an answer")) if asks else seen
-    if max(seen.times, asked.times) == 1:
-        return Finding(Kind.REMARK, seen, 1, Kind.REMARK)
-    need = needs.need_in(ending) if asks or cues.opens_with_error(text) else None
+    echoes = max(seen.times, asked.times)
+    finding = Finding(Kind.REMARK, seen, echoes, Kind.REMARK, novelty, seen, seen, reply)
+    if echoes == 1:
+        return finding
+    finding.need = needs.need_in(ending) if asks or cues.opens_with_error(text) else None
     if asks or ending.endswith("?"):
-        need = need or Need.ANSWER
+        finding.need = finding.need or Need.ANSWER
     if seen.times > 1:
-        echoes = max(seen.times, asked.times)
-        return Finding(Kind.REPEAT, seen, echoes, Kind.ROUTINE, result=reply, need=need)
-    return Finding(Kind.SAME_FAILURE, asked, asked.times, Kind.REMARK, need=need)
+        finding.kind, finding.as_recheck = Kind.REPEAT, Kind.ROUTINE
+    else:  # the same request in other words
+        finding.kind, finding.seen, finding.result = Kind.SAME_FAILURE, asked, ""
+    return finding
 
 
 class Comparison:
@@ -37,120 +53,209 @@ class Comparison:
     def __init__(self, call: ToolCall, memory: Memory, ignored: frozenset[str]) -> None:
         self._memory, self._ignored = memory, ignored
         self._tool, self._flagged = call.name, bool(call.error)
-        self._arguments = parsed(call.arguments)
+        self._arguments = arguments.parsed(call.arguments)
         self._call = call_text(call.name, self._arguments, ignored)
-        self._action = memory.glimpse(digest(self._call))
+        self._made = self._outcome = memory.glimpse(digest(self._call))
         self._result = result_text(call)
         self._failed = self._flagged or cues.reads_as_error(self._result, self._call)
+        asides = arguments.asides_in(self._arguments)  # a reworded caption is no new attempt
+        bare = call_text(call.name, self._arguments, ignored | asides) if asides else self._call
+        self._novelty = memory.novelty(bare, self._result)
 
     def finding(self) -> Finding:
-        result, failed = self._result, self._failed
-        if self._action.times > 1 and REFUSED in result[:_ALWAYS_MASKED]:
+        is_known = self._made.times > 1
+        if is_known and REFUSED in self._result[:_ALWAYS_MASKED]:
             return self._refusal()
-        if not failed and (file := edited_file(self._arguments)) is not None:
+        if not self._failed and (file := arguments.edited_file(self._arguments)) is not None:
             return self._edit(file)
-        if len(result) > SHORT or cues.is_wordy(result):
-            if failed:
-                return self._failure()
-            return (
-                self._receipt() if cues.is_wordy_receipt(result) else self._answer(Kind.SAME_RESULT)
-            )
-        lowered = result.lower()
-        words = cues.words_of(lowered)
-        if failed and words:  # one without words, such as grep's, only says that nothing is there
-            return self._failure()
-        if failed or cues.says_nothing_found(lowered):
-            # Less the call's own words, since "no results for X" differs with every X.
-            gist = words - cues.words_of(self._call[:SHORT].lower())
-            return self._answer(Kind.NOTHING_FOUND, " ".join(sorted(gist)))
-        return self._receipt() if cues.is_receipt(words) else self._answer(Kind.SAME_RESULT)
+        finding = self._by_hashes()
+        if finding.kind in EXACT_REPEATS or isinstance(self._result, Outline):
+            return finding
+        if is_known:
+            return self._near_repeat(self._made) if self._differs_in_noise() else finding
+        return finding if any(self._novelty) else self._by_numbers(finding)
 
     def _refusal(self) -> Finding:
-        finding = self._found(Kind.REPEAT, self._action, Kind.REPEAT)
+        finding = self._found(Kind.REPEAT, self._made, Kind.REPEAT)
         finding.refused = True
         return finding
 
     def _edit(self, file: str) -> Finding:
         """An edit's receipt may hold a new revision each time, but the edit is still the same."""
-        seen = self._memory.meet(digest(self._action.signature))
+        seen = self._memory.meet(digest(self._made.signature))
         is_new_file = self._memory.glimpse(digest(f"edited {file}")).times == 1
         change = Kind.NEW_FILE_EDIT if is_new_file else Kind.CHANGE
         finding = self._found(Kind.REPEAT if seen.times > 1 else change, seen, Kind.ROUTINE)
         finding.is_edit = True
         return finding
 
-    def _receipt(self) -> Finding:
-        seen = self._with_this_result(self._result)
-        self._memory.adds_lines(self._result)
-        new = Kind.REMARK if is_only_commentary(self._arguments) else Kind.CHANGE
-        if self._action.times > 1:
-            new = Kind.ADVANCE
-        return self._found(Kind.REPEAT if seen.times > 1 else new, seen, Kind.ROUTINE)
+    # What equal hashes show.
 
-    def _answer(self, if_known: Kind, gist: str | None = None) -> Finding:
+    def _by_hashes(self) -> Finding:
+        result, failed = self._result, self._failed
+        if len(result) > SHORT or cues.is_wordy(result):
+            if failed:
+                return self._failure()
+            return self._receipt() if cues.is_wordy_receipt(result) else self._answer()
+        lowered = result.lower()
+        words = cues.words_of(lowered)
+        if failed and words:  # one without words, such as grep's, only says that nothing is there
+            return self._failure()
+        if failed or cues.says_nothing_found(lowered):
+            return self._nothing(words)
+        return self._receipt() if cues.is_receipt(words) else self._answer()
+
+    def _receipt(self) -> Finding:
+        seen = self._note_outcome()
+        if self._made.times > 1:
+            kind = Kind.REPEAT if seen.times > 1 else Kind.ADVANCE
+        else:
+            new = Kind.REMARK if arguments.is_only_commentary(self._arguments) else Kind.CHANGE
+            kind = Kind.REPEAT if seen.times > 1 else new
+        return self._found(kind, seen, Kind.ROUTINE)
+
+    def _nothing(self, words: set[str]) -> Finding:
+        # Less the call's own words, since "no results for X" differs with every X.
+        gist = " ".join(sorted(words - cues.words_of(self._call[:SHORT].lower())))
+        return self._result_like(gist, Kind.NOTHING_FOUND)
+
+    def _answer(self) -> Finding:
+        gist, is_echoed = self._gist()
+        if self._made.times > 1:
+            return self._result_like(gist, Kind.RESHUFFLE)
+        # A new word that is only printed back makes no new attempt.
+        is_experiment = self._novelty.of_call > _MOSTLY_NEW and not is_echoed
+        return self._result_like(gist, Kind.EXPERIMENT if is_experiment else Kind.SAME_RESULT)
+
+    def _gist(self) -> tuple[str, bool]:
+        """The result's own lines, each once, and whether others only echoed the call."""
         result = self._result
-        exact = result if len(result) <= _ALWAYS_MASKED else digest(result)
-        seen = self._with_this_result(exact)
-        answer = self._memory.glimpse(self._about(exact if gist is None else gist))
-        adds_lines = self._memory.adds_lines(self._result)
+        if isinstance(result, Outline):  # what it leaves out may differ, so it matches no other
+            return f"step {self._made.steps[-1]} {self._made.signature}", False
+        if len(result) > _LONGEST_GIST:
+            return result, False
+        if places := arguments.places_in_file(self._arguments):
+            result = _NUMBER.sub(lambda number: "" if number[0] in places else number[0], result)
+        call, lines = self._call[:_LONGEST_GIST], dict.fromkeys(filter(None, result.split("\n")))
+        own = [line for line in lines if line not in call]
+        return "\n".join(own) or result, len(own) < len(lines)
+
+    def _result_like(self, gist: str, if_known: Kind) -> Finding:
+        seen, answer = self._note_outcome(), self._memory.glimpse(self._about(gist))
         if seen.times > 1:
             kind = Kind.FAILED_REPEAT if self._failed else Kind.REPEAT
-        elif answer.times > 1 and not cues.is_filler(result):
+        elif answer.times > 1 and not cues.is_filler(self._result):
             kind, seen = if_known, answer
-        elif self._action.times > 1:
-            kind = Kind.ADVANCE
         else:
-            kind = Kind.DISCOVERY if adds_lines else Kind.FAMILIAR
+            kind = Kind.ADVANCE if self._made.times > 1 else Kind.DISCOVERY
         return self._found(kind, seen, Kind.RECHECK, answer.times)
 
     def _failure(self) -> Finding:
         memory, result = self._memory, self._result
         is_the_calls_own = self._flagged or cues.opens_with_error(result)
         need = needs.need_in(result[-SHORT:].lower()) if is_the_calls_own else None
-        masked = failure_signature(result)
-        seen = memory.meet(digest(self._action.signature + masked))
+        masked = failure_signature(completed(result))
+        seen = self._outcome = memory.meet(digest(self._made.signature + masked))
         # Each route to a missing key words the refusal in its own way.
         failure = memory.glimpse(digest(need) if need else masked)
         is_same_subject = memory.glimpse(self._about(failure.signature)).times > 1
         lines = cues.error_lines(result)
         error = memory.glimpse(failure_signature(f"stated {lines}")) if lines else failure
-        is_new = memory.adds_lines(result)
-        if lines and memory.glimpse(digest(f"like {cues.error_form(lines)}")).times > 1:
-            is_new = False
+        is_experiment = self._made.times == 1 and self._novelty.of_call and not need
         if seen.times > 1:
             kind = Kind.FAILED_REPEAT
+        elif failure.times > 1 and not (is_same_subject or need):
+            kind, seen = Kind.SAME_FAILURE_ELSEWHERE, failure
         elif failure.times > 1:
-            kind = Kind.SAME_FAILURE if is_same_subject or need else Kind.SAME_FAILURE_ELSEWHERE
-            seen = failure
-        elif self._action.times > 1:
+            kind, seen = Kind.FAILED_EXPERIMENT if is_experiment else Kind.SAME_FAILURE, failure
+        elif self._made.times > 1:
             kind = Kind.ADVANCE
         elif error.times > 1:
-            kind, seen = Kind.SAME_ERROR, error
+            kind, seen = Kind.FAILED_EXPERIMENT if is_experiment else Kind.SAME_ERROR, error
         else:
-            kind = Kind.NEW_FAILURE if is_new else Kind.FAMILIAR
+            kind = Kind.NEW_FAILURE
         finding = self._found(kind, seen, Kind.FAILED_RECHECK, max(failure.times, error.times))
         finding.need = need or finding.need
         return finding
 
-    def _with_this_result(self, exact: str) -> Sighting:
-        """The times that this call gave this result, noise apart."""
-        memory, call, result = self._memory, self._action.signature, self._result
+    def _note_outcome(self) -> Sighting:
+        """The times that this call gave this result, known noise apart."""
+        self._outcome = self._outcome_of(self._made.signature, self._result)
+        return self._outcome
+
+    def _outcome_of(self, call: str, result: str) -> Sighting:
+        memory = self._memory
+        if isinstance(result, Outline):
+            seen = memory.meet(digest(call + without_noise(result)))
+            if seen.times == 1:  # only an outline that recurs is worth a pass over all the items
+                return seen
+            whole = memory.glimpse(digest(call + without_noise(result.completed())))
+            return seen if whole.times >= seen.times - 1 else whole
         if len(result) <= _ALWAYS_MASKED:
             return memory.meet(digest(call + without_noise(result)))
-        seen = memory.meet(digest(call + exact))
-        if self._action.times == 1:
+        seen = memory.meet(digest(call + digest(result)))
+        if self._made.times == 1:
             return seen
         alike = memory.glimpse(digest(call + without_noise(result)))
         return alike if alike.times > seen.times else seen
 
     def _about(self, outcome: str) -> str:
         """One answer about many subjects is a survey, not a loop, so each has its own hash."""
-        return digest(f"{outcome} about {subject(self._arguments, self._ignored)}")
+        return digest(f"{outcome} about {arguments.subject(self._arguments, self._ignored)}")
+
+    # What the run has taught about numbers and ids.
+
+    def _differs_in_noise(self) -> bool:
+        change = self._change(self._made)
+        if change is Change.MEANINGFUL or self._memory.tried_since(self._made.previous):
+            return change is Change.RENUMBERED  # after an attempt, any other number measures it
+        if change is Change.NEW_ID and says_made(self._result[:SHORT].lower()):
+            # The same content again makes a duplicate. Without content, each id is a new thing.
+            return cues.amount_said(self._call[:SHORT]) >= WORDY
+        return True
+
+    def _by_numbers(self, finding: Finding) -> Finding:
+        """A call that is new only in its numbers may be no new attempt."""
+        if len(self._call) > SHORT:
+            return finding
+        memory, file = self._memory, arguments.named_file(self._arguments)
+        is_new_file = file and memory.glimpse(digest(f"read {file}")).times == 1
+        if is_new_file and finding.kind is Kind.DISCOVERY:  # a numbered file is still another file
+            finding.novelty = Novelty(of_call=1, of_result=1)
+            return finding
+        alike = memory.glimpse(digest(f"like {wording_of(self._call)}"))
+        if self._change(alike) is Change.RENUMBERED:
+            return self._near_repeat(alike)
+        is_jitter = memory.drift.is_jitter(digest(alike.signature), self._call)
+        if is_jitter and finding.kind in (Kind.CHANGE, Kind.DISCOVERY):
+            finding.kind = Kind.REMARK
+        return finding
+
+    def _change(self, call: Sighting) -> Change:
+        if len(self._result) > LONGEST_TEXT:
+            return Change.MEANINGFUL
+        result = without_noise(self._result, failure=self._failed)
+        said = self._call[:SHORT]
+        return self._memory.drift.change_in(
+            call.signature, call.previous, said, result, failed=self._failed
+        )
+
+    def _near_repeat(self, seen: Sighting) -> Finding:
+        return self._found(Kind.NEAR_REPEAT, seen, Kind.RECHECK)
 
     def _found(self, kind: Kind, seen: Sighting, as_recheck: Kind, echoes: int = 1) -> Finding:
-        echoes = max(echoes, seen.times)
         finding = Finding(
-            kind, seen, echoes, as_recheck, self._tool, self._call, self._result, self._failed
+            kind,
+            seen,
+            max(echoes, seen.times),
+            as_recheck,
+            self._novelty,
+            self._made,
+            self._outcome,
+            self._result,
+            self._tool,
+            self._call,
+            self._failed,
         )
         if seen.times > 1 and needs.is_asking_tool(self._tool):
             finding.need = Need.ANSWER

@@ -9,8 +9,12 @@ import re
 SHORT = 600
 """Longer results are documents: a word somewhere in them says nothing about the call."""
 
+WORDY = 60
+"""From this `amount_said`, about a dozen different words, a text says more than a status line."""
+
 _LONGEST_RECEIPT = 12  # words
 _WORD = re.compile(r"\w+")
+_LETTERS = re.compile(r"[^\W\d_]+")
 _EXIT_STATUS = re.compile(r"(?:code|status)\W{1,4}\d{1,3}\b")
 _WRAPPING = frozenset(
     _WORD.findall(
@@ -49,7 +53,6 @@ _ERROR_LINE = re.compile(
     r"error|exception|fail|fatal|fault|denied|not found|cannot|no such|invalid|unable|timed out"
     r"|passed"  # a rising count of passes makes it another error
 )
-_NAME_OR_NUMBER = re.compile(r"'[^'\n]{0,200}'|\d+")
 _SAYS_NO_MORE = frozenset({"error", "errors", "failed", "failure", "found", "passed"})
 _READS = re.compile(
     r"(?<!\| )(?:\b|_)(?:read|view|open|cat(?! ?[<>])|grep|rg|head|tail|less|sed -n|logs?)"
@@ -60,6 +63,11 @@ _READS = re.compile(
 def words_of(text: str) -> set[str]:
     """The words of a short, lower-case text, less those that a tool wraps around any output."""
     return set(_WORD.findall(_EXIT_STATUS.sub("", text))) - _WRAPPING
+
+
+def amount_said(text: str) -> int:
+    """The bytes in a text's different words, which suits scripts without spaces too."""
+    return len("".join(set(_LETTERS.findall(text))).encode())
 
 
 def is_wordy(result: str) -> bool:
@@ -104,8 +112,3 @@ def error_lines(failure: str) -> str:
     stated = "\n".join(filter(_ERROR_LINE.search, failure[-1500:].lower().splitlines()))
     specific = [word for word in words_of(stated) - _SAYS_NO_MORE if not word.isdigit()]
     return stated if len(specific) >= 2 else ""
-
-
-def error_form(lines: str) -> str:
-    """Error lines without their quoted names and numbers: the kind of error that they state."""
-    return _NAME_OR_NUMBER.sub("", lines)

@@ -1,9 +1,9 @@
 """Turns each step of a run into evidence of a loop.
 
 A step is compared with the run's memory, which gives a finding (`comparison`). A repeat that is
-part of a wait is counted apart (`waiting`). Any other finding adds to a signal or wears the signals
-down (`signals`). None of this depends on patience, which only decides what the evidence is worth
-(`ladder`).
+part of a wait is counted apart, and one that the agent counts off not at all (`intended`). Any
+other finding adds to a signal or wears the signals down (`signals`). None of this depends on
+patience, which only decides what the evidence is worth (`ladder`).
 """
 
 from dataclasses import dataclass
@@ -12,13 +12,21 @@ from typing import Any
 
 from governor._detection import signals
 from governor._detection.comparison import Comparison, compare_reply
-from governor._detection.findings import CHANGES, NOTHING_TRIED, PROGRESS, REPEATS, Finding, Kind
+from governor._detection.findings import (
+    CHANGES,
+    EXACT_REPEATS,
+    NOTHING_TRIED,
+    PROGRESS,
+    REPEATS,
+    Finding,
+    Kind,
+)
 from governor._detection.fingerprints import batch_as_one, digest
-from governor._detection.memory import Memory
+from governor._detection.intended import REAL_SLEEP, Wait, bare_sleep, is_counted_off, wait_in
+from governor._detection.memory import Memory, memory_of_only
 from governor._detection.needs import Need
 from governor._detection.settings import Settings
 from governor._detection.signals import Levels, Signal
-from governor._detection.waiting import REAL_SLEEP, Wait, bare_sleep, wait_in
 from governor._values.step import ToolCall
 
 _LARGEST_BATCH = 12
@@ -46,30 +54,55 @@ class Evidence:
     def __init__(self, state: dict[str, Any], settings: Settings) -> None:
         self._state, self._settings = state, settings
 
-    def add(self, calls: list[ToolCall], text: str, now: int, gap: float) -> Charge | None:
-        """Take in step number `now`, which took `gap` seconds."""
+    def add(
+        self, calls: list[ToolCall], text: str, now: int, gap: float, task: str
+    ) -> tuple[list[Finding], Charge | None]:
+        """Take in step number `now`, which took `gap` seconds.
+
+        It gives no findings for a step that repeats on purpose, such as a wait.
+        """
         findings = self._compare(calls, text, now)
         lead = min(findings, key=_precedence) if len(findings) > 1 else findings[0]
         if slept := max(map(bare_sleep, findings)):
             self._state["paused"] = [slept, now]
             if lead.kind is Kind.CHANGE and len(findings) == 1:
                 self._lift_refusals()
-                return None  # a sleep of a new length is neither progress nor a repeat
+                return [], None  # a sleep of a new length is neither progress nor a repeat
 
+        is_known_call = lead.made.times > 1
+        if is_known_call and is_counted_off(lead, calls, text, task):
+            self._lift_refusals()
+            return [], None
         recurs = lead.seen.times > 1 and lead.kind is not Kind.REMARK
         wait = self._wait_in(lead, text, gap, now) if recurs else Wait.NONE
         if wait is not Wait.NONE:
             self._lift_refusals()
         if wait is Wait.REAL:
             self._state.pop("hasty", None)
-            return self._charge(findings, lead, wait, now)
+            return [], self._charge(findings, lead, wait, now)
         if wait is Wait.HASTY and self._tally("hasty", lead) <= _FREE_HASTY_POLLS:
-            return None
+            return findings, None
 
         self._note(findings, lead, now)
-        if lead.kind in REPEATS and wait is Wait.NONE:
+        if lead.kind in EXACT_REPEATS and wait is Wait.NONE:
             self._note_repeated_calls(findings)
-        return self._charge(findings, lead, wait, now) if lead.kind in signals.ADDS else None
+        if lead.kind in signals.ADDS:
+            return findings, self._charge(findings, lead, wait, now)
+        is_a_poll = is_known_call and wait_in(lead, text, gap, slept_before=0) is Wait.REAL
+        return [] if is_a_poll else findings, None
+
+    def of_failing_calls(self) -> tuple[list[str], dict[str, Any]]:
+        """The calls that failed in the latest step with calls, and a state with only their part."""
+        state = self._state
+        failing: dict[str, str] = state.get("failing", {})
+        if not failing:
+            return [], {}
+        repeats = state.get("levels", {}).get(signals.REPEAT.name)
+        return sorted(failing), {
+            **memory_of_only(state, calls=failing, outcomes=failing.values()),
+            "levels": {signals.REPEAT.name: repeats} if repeats else {},
+            "failing": failing,
+        }
 
     @property
     def refusing(self) -> list[str]:
@@ -84,20 +117,27 @@ class Evidence:
     def _compare(self, calls: list[ToolCall], text: str, now: int) -> list[Finding]:
         state, ignored = self._state, self._settings.ignore_arguments
         memory = Memory(state, now, self._settings.window)
-        novelty = state.get("new_call", 0)
+        last_news = state.get("new_call", 0)
         if len(calls) > _LARGEST_BATCH:
             calls = [batch_as_one(calls, ignored)]
         if calls:
             findings = [Comparison(call, memory, ignored).finding() for call in calls]
-            if any(finding.kind not in NOTHING_TRIED for finding in findings):
-                novelty = now
-            repeats = [finding for finding in findings if finding.kind in REPEATS]
+            repeats, state["failing"] = [], {}
+            for finding in findings:
+                if finding.kind in REPEATS:
+                    repeats.append(finding)
+                elif finding.kind not in NOTHING_TRIED:
+                    last_news = now
+                    if finding.made.times == 1:
+                        memory.note_attempt()
+                if finding.failed:
+                    state["failing"][finding.made.signature] = finding.outcome.signature
         else:
             findings = repeats = [compare_reply(text, memory)]
             if findings[0].kind is Kind.REPEAT:
-                novelty = max(novelty, state.get("new_reply", 0))
+                last_news = max(last_news, state.get("new_reply", 0))
         for finding in repeats:
-            if finding.seen.previous < novelty:
+            if finding.seen.previous < last_news:
                 finding.kind = finding.as_recheck
         return findings
 

@@ -5,6 +5,7 @@ from enum import IntEnum, auto
 
 from governor._detection.memory import Sighting
 from governor._detection.needs import Need
+from governor._detection.novelty import Novelty
 
 REFUSED = "was not run because it repeats an earlier call"
 """In every refusal, so that one is recognised when it comes back as a result."""
@@ -16,24 +17,29 @@ class Kind(IntEnum):
     ADVANCE = auto()  # a known call gave a new result
     DISCOVERY = auto()  # a new call gave a new result
     NEW_FAILURE = auto()  # a new call failed in a new way
-    SAME_FAILURE = auto()  # a new call met a known failure
-    SAME_FAILURE_ELSEWHERE = auto()  # the same, but about another path or id
-    SAME_ERROR = auto()  # a new call's failure states a known error amid new output
-    SAME_RESULT = auto()  # a new call gave a known result
+    FAILED_EXPERIMENT = auto()  # a call in new words met a known failure
+    SAME_FAILURE = auto()  # a variant of a known call met a known failure
+    SAME_FAILURE_ELSEWHERE = auto()  # a call about another path or id met a known failure
+    SAME_ERROR = auto()  # a variant's failure states a known error amid new output
+    EXPERIMENT = auto()  # a call in mostly new words gave a known result
+    SAME_RESULT = auto()  # a variant of a known call gave a known result
+    RESHUFFLE = auto()  # a known call gave the known result of another
     NOTHING_FOUND = auto()  # a reworded call found nothing again
-    FAMILIAR = auto()  # a new call gave only known lines, or a known kind of error
     FAILED_RECHECK = auto()  # a known call failed as before, after something new was tried
     RECHECK = auto()  # a known call answered as before, after something new was tried
     ROUTINE = auto()  # the same, but the answer is only that all is well
     NEW_FILE_EDIT = auto()  # an edit to a file that was not edited lately
     CHANGE = auto()  # any other new call with only a receipt for its result
+    NEAR_REPEAT = auto()  # a repeat, but for fields that were learned to be noise
     FAILED_REPEAT = auto()  # a known call failed as before, with nothing new in between
     REPEAT = auto()  # a known call answered as before, with nothing new in between
-    REMARK = auto()  # a new reply without calls, or a call that only thinks aloud
+    REMARK = auto()  # a new reply, a thought, or a call that only jitters: nothing was tried
 
 
-REPEATS = frozenset({Kind.REPEAT, Kind.FAILED_REPEAT})
-NOTHING_TRIED = REPEATS | {Kind.FAILED_RECHECK, Kind.RECHECK, Kind.ROUTINE, Kind.REMARK}
+EXACT_REPEATS = frozenset({Kind.REPEAT, Kind.FAILED_REPEAT})
+REPEATS = EXACT_REPEATS | {Kind.NEAR_REPEAT}
+RECHECKS = frozenset({Kind.RECHECK, Kind.ROUTINE})
+NOTHING_TRIED = REPEATS | RECHECKS | {Kind.FAILED_RECHECK, Kind.REMARK}
 CHANGES = frozenset({Kind.NEW_FILE_EDIT, Kind.CHANGE})
 PROGRESS = CHANGES | {Kind.ADVANCE, Kind.DISCOVERY, Kind.NEW_FAILURE}
 
@@ -49,10 +55,15 @@ class Finding:
     """How often this result or error has come, from this call or from others."""
     as_recheck: Kind
     """What a repeat counts as if something new was tried since the call was last made."""
+    novelty: Novelty
+    made: Sighting
+    """The call alone, whatever its results."""
+    outcome: Sighting
+    """The call with this result."""
+    result: str
     tool: str | None = None
     """None for a reply without calls."""
     call: str = ""
-    result: str = ""
     failed: bool = False
     is_edit: bool = False
     refused: bool = False

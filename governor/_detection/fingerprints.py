@@ -5,7 +5,7 @@ from hashlib import sha256
 from governor._detection.arguments import essence, parsed
 from governor._detection.findings import REFUSED
 from governor._detection.noise import without_noise
-from governor._detection.rendering import render
+from governor._detection.rendering import Outline, outline
 from governor._values.clip import clip
 from governor._values.step import Step, ToolCall
 
@@ -28,8 +28,15 @@ def call_signature(name: str, arguments: object, ignored: frozenset[str] = froze
 
 
 def result_text(call: ToolCall) -> str:
-    result = render(call.result)
-    return f"{call.error}\n{result}" if isinstance(call.error, str) and call.error else result
+    """The call's error and result. It is an `Outline` if the result holds very many items."""
+    result = outline(call.result)
+    if isinstance(call.error, str) and call.error:
+        return f"{call.error}\n{completed(result)}"
+    return result
+
+
+def completed(result: str) -> str:
+    return result.completed() if isinstance(result, Outline) else result
 
 
 def step_fingerprint(step: Step) -> str | None:
@@ -56,7 +63,7 @@ def batch_as_one(calls: list[ToolCall], ignored: frozenset[str]) -> ToolCall:
 def _batch_signature(calls: list[ToolCall], ignored: frozenset[str]) -> str:
     outcomes = (
         call_signature(call.name, call.arguments, ignored)
-        + digest(without_noise(result_text(call), failure=bool(call.error)))
+        + digest(without_noise(completed(result_text(call)), failure=bool(call.error)))
         for call in calls
     )
     return digest("".join(sorted(outcomes)))

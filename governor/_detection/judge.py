@@ -1,12 +1,18 @@
-"""The loop detector as pure functions over a run's saved state, a JSON dict."""
+"""The loop detector as pure functions over a run's saved state, a JSON dict.
+
+Each step is compared with the run's memory (`comparison`), and the findings go to two stages.
+`evidence` and `ladder` weigh what really recurs, and may halt. `suspicion` only notices that steps
+add nothing, and may ask the classifier or nudge.
+"""
 
 from math import isfinite
 from typing import Any
 
-from governor._detection import ladder, wording
+from governor._detection import ladder, suspicion, wording
 from governor._detection.evidence import Evidence
 from governor._detection.fingerprints import call_signature
 from governor._detection.fixed_rules import FixedRules
+from governor._detection.novelty import runs_away
 from governor._detection.settings import Settings
 from governor._values.step import Step, ToolCall
 from governor._values.verdict import Verdict
@@ -14,28 +20,46 @@ from governor._values.verdict import Verdict
 State = dict[str, Any]
 
 
-def judge(state: State, settings: Settings, step: Step, number: int) -> Verdict | None:
-    """Add the step with this 1-based `number` to `state`, and say what should follow."""
-    if step.user:
-        state.clear()
-        return None
+def judge(
+    state: State,
+    settings: Settings,
+    step: Step,
+    number: int,
+    *,
+    task: str = "",
+    can_ask: bool = False,
+) -> Verdict | None:
+    """Add the step with this 1-based `number` to `state`, and say what should follow.
+
+    `can_ask` says that the run has a classifier.
+    """
     at = step.at or 0
     gap, state["at"] = at - state.get("at", at), at
     if _scored_higher(state, step.score):
-        state.pop("evidence", None)
-        state.pop("ladder", None)
+        _forget_evidence(state)
     calls = [call for call in step.calls if call.name not in settings.exempt_tools]
-    if not calls and (step.calls or not step.text or step.text.isspace()):
-        return None
-
-    evidence = Evidence(state.setdefault("evidence", {}), settings)
-    charge = evidence.add(calls, step.text, number, gap)
-    rungs = state.setdefault("ladder", {})
-    weighed = ladder.climb(rungs, charge, settings.patience, number) if charge else None
-    state["flagged"] = weighed is not None
+    outlasts_a_message = "failed_before_message" in state and _fails_again(state, settings, calls)
+    verdict = None
+    if calls or not (step.calls or not step.text or step.text.isspace()):
+        verdict = _two_stages(state, settings, calls, step.text, number, gap, task, can_ask)
     if calls and (settings.block_after or settings.cycle_after or settings.idle_tools):
-        return _with_fixed_rules(state, settings, calls, number, weighed)
-    return weighed
+        verdict = _with_fixed_rules(state, settings, calls, number, verdict)
+    if not step.user:
+        return verdict
+    note_message(state, settings)
+    return verdict if outlasts_a_message else None
+
+
+def note_message(state: State, settings: Settings) -> None:
+    """Clear the evidence for a person's message, all but that of the calls that last failed.
+
+    That is held until the next calls show whether they are the same ones.
+    """
+    failing, evidence = Evidence(state.get("evidence", {}), settings).of_failing_calls()
+    kept: State = {key: state[key] for key in ("ladder", "flagged") if key in state}
+    state.clear()
+    if failing:
+        state.update(kept, evidence=evidence, failed_before_message=failing)
 
 
 def note_nudge(state: State, settings: Settings) -> None:
@@ -61,6 +85,31 @@ def refusal(state: State, settings: Settings, name: str, arguments: object) -> s
     return wording.refusal(name, why) if refuses else None
 
 
+def _two_stages(
+    state: State,
+    settings: Settings,
+    calls: list[ToolCall],
+    text: str,
+    number: int,
+    gap: float,
+    task: str,
+    can_ask: bool,
+) -> Verdict | None:
+    evidence = Evidence(state.setdefault("evidence", {}), settings)
+    findings, charge = evidence.add(calls, text, number, gap, task)
+    rungs, stale = state.setdefault("ladder", {}), state.setdefault("stale", {})
+    verdict = ladder.climb(rungs, charge, settings.patience, number) if charge else None
+    state["flagged"] = verdict is not None
+    if verdict is not None:
+        suspicion.start_again(stale)  # one loop should not be asked about twice
+        return verdict
+    if runs_away(text):
+        return wording.runaway_reply(number)
+    if not findings:
+        return None
+    return suspicion.suspect(stale, findings, settings.patience, number, can_ask=can_ask)
+
+
 def _with_fixed_rules(
     state: State, settings: Settings, calls: list[ToolCall], number: int, weighed: Verdict | None
 ) -> Verdict | None:
@@ -69,6 +118,22 @@ def _with_fixed_rules(
     if weighed is None or weighed.action != "halt":
         return counted or weighed
     return counted if rules.block_is_ahead() else weighed
+
+
+def _fails_again(state: State, settings: Settings, calls: list[ToolCall]) -> bool:
+    """Whether the first calls after a message hold one that failed before it. If not, forget."""
+    if not calls:
+        return False
+    made = {call_signature(call.name, call.arguments, settings.ignore_arguments) for call in calls}
+    if made.isdisjoint(state.pop("failed_before_message")):
+        _forget_evidence(state)
+        return False
+    return True
+
+
+def _forget_evidence(state: State) -> None:
+    for key in "evidence", "ladder", "stale":
+        state.pop(key, None)
 
 
 def _scored_higher(state: State, score: float | None) -> bool:

@@ -27,8 +27,9 @@ def climb(state: dict[str, Any], charge: Charge, patience: float, now: int) -> V
         state["refused"] = True
 
     base, share = charge.signal.halts_from
-    is_certain = charge.total >= limit and finding.echoes >= base + share * patience
-    is_likely = charge.total >= limit / 2 and finding.echoes >= 1 + 2 * patience
+    halts_from = base + share * patience
+    is_certain = charge.total >= limit and finding.echoes >= halts_from
+    is_likely = charge.total >= limit / 2 and finding.echoes >= min(halts_from, 1 + 2 * patience)
     is_first = not state.get("flagged")
     halts = is_certain and state.get("warned") and not unread_refusal
     if not halts and not (is_likely and (is_first or charge.total + charge.weight >= limit)):

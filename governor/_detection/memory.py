@@ -1,17 +1,15 @@
 """Which hashes a run has met lately, and at which steps."""
 
-from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
-from zlib import crc32
+
+from governor._detection.drift import Drift
+from governor._detection.novelty import Novelty, novelty_of
 
 _STEPS_KEPT = 8
 _BRIEFLY = 30  # steps
 _SWEEP_EVERY = 16  # steps
-_LINES_AT_EACH_END = 20
-_CHARACTERS_AT_EACH_END = 2000
-_LINES_KEPT = 300
-_LINE_WIDTH = 9  # eight hex digits and a space
 
 
 @dataclass(slots=True)
@@ -35,7 +33,7 @@ class Memory:
         self._state, self._now, self._window = state, now, window
         self._briefly = min(window, _BRIEFLY)
         if "swept" not in state:
-            state.update(swept=now, met={}, glimpsed={}, lines="")
+            state.update(swept=now, met={}, glimpsed={})
         elif now - state["swept"] >= _SWEEP_EVERY:
             self._sweep()
 
@@ -47,20 +45,20 @@ class Memory:
         """Note a call, a result or a failure alone. These matter only while they are recent."""
         return self._note(self._state["glimpsed"], signature, self._briefly)
 
-    def adds_lines(self, text: str) -> bool:
-        """Note the first and last lines of `text`, and say whether any was not met lately."""
-        most, reach = _LINES_AT_EACH_END, _CHARACTERS_AT_EACH_END
-        lines = text[:reach].encode(errors="surrogatepass").split(b"\n", most)
-        if len(lines) > most or len(text) > reach:
-            ending = text[-reach:].encode(errors="surrogatepass")
-            lines[most:] = ending.rsplit(b"\n", most)[-most:]
-        # One string of hex is quicker to search, and smaller to save, than a list.
-        hashes = array("I", set(map(crc32, map(bytes.strip, lines)))).tobytes().hex(" ", 4)
-        known = self._state["lines"]
-        if all(map(known.__contains__, hashes.split())):
-            return False
-        self._state["lines"] = f"{known} {hashes}"[-_LINE_WIDTH * _LINES_KEPT :]
-        return True
+    def novelty(self, call: str, result: str) -> Novelty:
+        return novelty_of(call, result, self._state)
+
+    def note_attempt(self) -> None:
+        self._state["tried"] = self._now
+
+    def tried_since(self, step: int) -> bool:
+        """Whether the run has made a call for the first time since that step."""
+        tried: int = self._state.get("tried", 0)
+        return tried > step
+
+    @property
+    def drift(self) -> Drift:
+        return Drift(self._state, self._now)
 
     def _note(self, entries: dict[str, list[int]], signature: str, span: int) -> Sighting:
         now, entry = self._now, entries.get(signature)
@@ -76,6 +74,19 @@ class Memory:
     def _sweep(self) -> None:
         state = self._state
         state["swept"] = self._now
+        state.pop("lines", None)  # version 0.1.0 saved these in place of phrases
         for table, span in ("met", self._window), ("glimpsed", self._briefly):
             oldest = self._now - span
             state[table] = {key: met for key, met in state[table].items() if met[-1] >= oldest}
+
+
+def memory_of_only(
+    state: dict[str, Any], calls: Iterable[str], outcomes: Iterable[str]
+) -> dict[str, Any]:
+    """The tables of a run that had met nothing but these hashes."""
+    met, glimpsed = state["met"], state["glimpsed"]
+    return {
+        "swept": state["swept"],
+        "met": {each: met[each] for each in outcomes if each in met},
+        "glimpsed": {each: glimpsed[each] for each in calls if each in glimpsed},
+    }

@@ -64,6 +64,11 @@ def without_noise(text: str, *, failure: bool = False) -> str:
     return f"{_masked(text[:head], failure)}{text[head:-tail]}{_masked(text[-tail:], failure)}"
 
 
+def says_made(result: str) -> bool:
+    """Whether a lower-case result tells of something made, whose id is then no noise."""
+    return _MADE.search(result) is not None
+
+
 def _masked(text: str, failure: bool) -> str:
     text = _MEASUREMENTS.sub("#", text.lower())
     for label, pattern in _LABELLED:
@@ -71,7 +76,7 @@ def _masked(text: str, failure: bool) -> str:
             text = pattern.sub(label, text)
     if failure:
         text = _RETRY_COUNTS.sub(r"\1", _ANY_ID.sub("#", text))
-    elif text.count("-") >= 4 and not _MADE.search(text):
+    elif text.count("-") >= 4 and not says_made(text):
         text = _KEPT_OR_BARE_ID.sub(r"\1", text)
     return text.strip()
 

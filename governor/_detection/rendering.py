@@ -1,8 +1,29 @@
 """Any value as text that is the same in every process."""
 
+import pickle
 from collections.abc import Container, Mapping
+from hashlib import sha256
+from itertools import islice
 from operator import itemgetter
 from types import ModuleType
+
+_MOST_ITEMS = 200
+_ITEMS_AT_EACH_END = 10
+
+
+class Outline(str):
+    """A value's text, less the middle of each long list or dict in it."""
+
+    left_out: list[object]
+
+    def completed(self) -> str:
+        """The outline and a hash of what it leaves out, which takes a pass over all of that."""
+        try:
+            # The quickest pass that survives cycles and shared parts. Nothing ever loads it.
+            middles = pickle.dumps(self.left_out, protocol=5)
+        except Exception:
+            middles = render(self.left_out).encode(errors="surrogatepass")
+        return f"{self}{sha256(middles).hexdigest()}"
 
 
 class _Mark(str):
@@ -13,17 +34,29 @@ class _Mark(str):
 
 def render(value: object, ignored: Container[str] = ()) -> str:
     """All of `value`, with mappings and sets in sorted order and the `ignored` keys left out."""
+    return value if type(value) is str else _text(value, ignored, None)
+
+
+def outline(value: object) -> str:
+    """What `render` gives, or an `Outline` if `value` holds a long list or dict."""
     if type(value) is str:
         return value
-    if value is None:
-        return ""
+    left_out: list[object] = []
+    text = _text(value, (), left_out)
+    if left_out:
+        text = Outline(text)
+        text.left_out = left_out
+    return text
+
+
+def _text(value: object, ignored: Container[str], left_out: list[object] | None) -> str:
     try:
-        return _walk(value, ignored)
+        return "" if value is None else _walk(value, ignored, left_out)
     except Exception:  # the user's own __iter__ or __hash__
         return type(value).__name__
 
 
-def _walk(root: object, ignored: Container[str]) -> str:
+def _walk(root: object, ignored: Container[str], left_out: list[object] | None) -> str:
     # A work list, not recursion, and each container once: depth and cycles cost nothing extra.
     parts: list[str] = []
     visited: dict[int, object] = {}
@@ -44,8 +77,21 @@ def _walk(root: object, ignored: Container[str]) -> str:
             parts.append("..., ")
         else:
             visited[id(value)] = value  # held, so that its id is not reused
+            if left_out is not None:
+                value = _shortened(value, left_out)
             pending += reversed(_contents(value, ignored))
     return "".join(parts)
+
+
+def _shortened(value: object, left_out: list[object]) -> object:
+    if not isinstance(value, list | tuple | dict) or len(value) <= _MOST_ITEMS:
+        return value
+    left_out.append(value)
+    kept, size = _ITEMS_AT_EACH_END, _Mark(f"({len(value)} items) ")
+    if isinstance(value, dict):
+        items = value.items()
+        return [dict(islice(items, kept)), size, dict(islice(reversed(items), kept))]
+    return [*value[:kept], size, *value[-kept:]]
 
 
 def _contents(value: object, ignored: Container[str]) -> list[object]:

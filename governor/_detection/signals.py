@@ -1,4 +1,4 @@
-"""How much each finding weighs, and how progress wears the evidence down.
+"""How much each finding weighs towards a halt, and how progress wears the evidence down.
 
 The unit is one exact repeat. At the default patience, a sum of 2 draws a nudge and 4 a halt.
 """
@@ -16,7 +16,7 @@ class Signal(NamedTuple):
     halts_from: tuple[int, int] | None = None
     """The occurrence from which it may halt a run, as a base and a share of the patience.
 
-    None for a signal that only supports others: no verdict falls on its steps.
+    None for a signal that only supports others, and draws no verdict itself.
     """
     ceiling: float = inf
     """For signals that healthy work shows for long stretches."""
@@ -24,36 +24,41 @@ class Signal(NamedTuple):
     """What each step adds, past any ceiling, for as long as there is no progress at all."""
 
 
-_REPEAT = Signal("repeat", halts_from=(2, 2))
+REPEAT = Signal("repeat", halts_from=(2, 2))
+_NEAR_REPEAT = REPEAT._replace(halts_from=(5, 2))
 _SAME_FAILURE = Signal("same_failure", halts_from=(1, 2))
-_WIDE_FAILURE = Signal("wide_failure", halts_from=(4, 2), ceiling=2, unbroken=4 / 16)
-_SAME_RESULT = Signal("same_result", halts_from=(1, 4))
-_NOTHING_FOUND = Signal("nothing_found", halts_from=(4, 2), ceiling=2, unbroken=4 / 32)
-_RECHECK = Signal("recheck", ceiling=1)
-_FAMILIAR = Signal("familiar", ceiling=2)
+_SAME_RESULT = Signal("same_result", halts_from=(3, 4))
+_RESHUFFLE = _SAME_RESULT._replace(halts_from=(0, 2))
+_EXPERIMENTS = Signal("experiments", halts_from=(3, 2), ceiling=2.75, unbroken=4 / 24)
+_WIDE_FAILURE = Signal("wide_failure", halts_from=(3, 2), ceiling=2, unbroken=4 / 16)
+_NOTHING_FOUND = Signal("nothing_found", halts_from=(3, 2), ceiling=3, unbroken=4 / 32)
+_RECHECK = Signal("recheck", ceiling=1.25)
 LONG_WAIT = Signal("long_wait", halts_from=(2, 2), unbroken=4 / 50)
 
 ADDS = {
-    Kind.REPEAT: (_REPEAT, 1.0),
-    Kind.FAILED_REPEAT: (_REPEAT, 1.3),
+    Kind.REPEAT: (REPEAT, 1.0),
+    Kind.FAILED_REPEAT: (REPEAT, 1.3),
+    Kind.NEAR_REPEAT: (_NEAR_REPEAT, 1.4),
     Kind.SAME_FAILURE: (_SAME_FAILURE, 0.75),
-    Kind.FAILED_RECHECK: (_SAME_FAILURE, 0.7),
-    Kind.SAME_ERROR: (_SAME_FAILURE, 0.6),
-    Kind.SAME_FAILURE_ELSEWHERE: (_WIDE_FAILURE, 0.4),
-    Kind.SAME_RESULT: (_SAME_RESULT, 0.5),
-    Kind.NOTHING_FOUND: (_NOTHING_FOUND, 0.6),
-    Kind.RECHECK: (_RECHECK, 0.8),
-    Kind.ROUTINE: (_RECHECK, 0.3),
-    Kind.FAMILIAR: (_FAMILIAR, 1.5),
+    Kind.FAILED_RECHECK: (_SAME_FAILURE, 0.85),
+    Kind.SAME_ERROR: (_SAME_FAILURE, 0.75),
+    Kind.SAME_RESULT: (_SAME_RESULT, 1.0),
+    Kind.RESHUFFLE: (_RESHUFFLE, 1.0),
+    Kind.FAILED_EXPERIMENT: (_EXPERIMENTS, 2.0),
+    Kind.EXPERIMENT: (_EXPERIMENTS, 0.8),
+    Kind.SAME_FAILURE_ELSEWHERE: (_WIDE_FAILURE, 0.8),
+    Kind.NOTHING_FOUND: (_NOTHING_FOUND, 0.8),
+    Kind.RECHECK: (_RECHECK, 1.0),
+    Kind.ROUTINE: (_RECHECK, 1.0),
 }
 
-# What is left of `repeat`, and of every other signal, after a step of each kind.
-_LEAVES = {
-    Kind.ADVANCE: (0.0, 0.7),
-    Kind.DISCOVERY: (0.7, 0.95),
-    Kind.NEW_FILE_EDIT: (0.5, 0.75),
-    Kind.CHANGE: (0.5, 0.85),
-    Kind.FAMILIAR: (0.5, 1.0),
+# The share of `repeat`, and of every other signal, that remains after a step of each kind.
+_REMAINS = {
+    Kind.ADVANCE: (0.0, 0.5),
+    Kind.DISCOVERY: (0.95, 0.95),
+    Kind.NEW_FAILURE: (1.0, 0.925),
+    Kind.NEW_FILE_EDIT: (0.6, 0.6),
+    Kind.CHANGE: (0.6, 0.8),
     Kind.REMARK: (0.9, 1.0),
 }
 _NEGLIGIBLE = 0.05
@@ -61,10 +66,10 @@ _NEGLIGIBLE = 0.05
 
 def updated(levels: Levels, kind: Kind) -> Levels:
     """The level of each signal after a step of this kind."""
-    if levels and kind in _LEAVES:
-        of_repeat, of_others = _LEAVES[kind]
+    if levels and kind in _REMAINS:
+        of_repeat, of_others = _REMAINS[kind]
         faded = (
-            (name, level * (of_repeat if name == _REPEAT.name else of_others))
+            (name, level * (of_repeat if name == REPEAT.name else of_others))
             for name, level in levels.items()
         )
         levels = {name: level for name, level in faded if level > _NEGLIGIBLE}

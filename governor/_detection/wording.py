@@ -4,9 +4,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from governor._detection.evidence import Charge
-from governor._detection.findings import REFUSED, Kind
+from governor._detection.findings import REFUSED, Finding, Kind
+from governor._detection.fingerprints import digest
+from governor._detection.intended import Wait
 from governor._detection.needs import Need
-from governor._detection.waiting import Wait
+from governor._values.verdict import Verdict
 
 _MOST_NAMES = 4
 _LONGEST_NAME = 64
@@ -36,11 +38,23 @@ _SAME_FAILURE = _Phrases(
     unchanged=("failure",),
     changed=("call",),
 )
+_SAME_RESULT = _Phrases(
+    "different calls gave the same result {times}, last from {who}",
+    "Your changes are not reaching the result. Test one assumption behind them",
+    unchanged=("result",),
+    changed=("call",),
+)
 _OF_CALLS = {
     Kind.REPEAT: _Phrases(
         "{who} returned the same result {times}",
         f"Calling it again will not change that. {_MOVE_ON}",
         unchanged=("arguments", "result"),
+    ),
+    Kind.NEAR_REPEAT: _Phrases(
+        "{who} was called {times}, and only numbers, ids or the order change in its result",
+        f"Calling it again will not change that. {_MOVE_ON}",
+        unchanged=("wording of the call", "wording of the result"),
+        changed=("numbers, ids or order",),
     ),
     Kind.FAILED_REPEAT: _Phrases(
         "{who} returned the same failure {times}",
@@ -54,6 +68,7 @@ _OF_CALLS = {
         changed=("steps in between",),
     ),
     Kind.SAME_FAILURE: _SAME_FAILURE,
+    Kind.FAILED_EXPERIMENT: _SAME_FAILURE,
     Kind.SAME_FAILURE_ELSEWHERE: _SAME_FAILURE,
     Kind.SAME_ERROR: _Phrases(
         "different calls ended in the same error {times}, last from {who}",
@@ -61,12 +76,9 @@ _OF_CALLS = {
         unchanged=("error lines",),
         changed=("call", "other output"),
     ),
-    Kind.SAME_RESULT: _Phrases(
-        "different calls gave the same result {times}, last from {who}",
-        "Your changes are not reaching the result. Test one assumption behind them",
-        unchanged=("result",),
-        changed=("call",),
-    ),
+    Kind.SAME_RESULT: _SAME_RESULT,
+    Kind.RESHUFFLE: _SAME_RESULT,
+    Kind.EXPERIMENT: _SAME_RESULT,
     Kind.NOTHING_FOUND: _Phrases(
         "different calls found nothing {times}, last from {who}",
         "Rewording is unlikely to help. List what does exist, look somewhere else",
@@ -129,6 +141,36 @@ def account_of(charge: Charge) -> Account:
         reason = f"the run lacks {need}: {reason}"
         evidence["missing"] = need.value
     return Account(reason, message, evidence)
+
+
+def stale_steps(findings: list[Finding], count: int, steps: list[int]) -> Verdict:
+    tools = names(finding.tool for finding in findings if finding.tool is not None)
+    reason = (
+        f"{count} of steps {steps[0]}-{steps[-1]} gave nothing new beyond numbers and ids, "
+        f"last from {', '.join(tools) or 'the model'}"
+    )
+    next_move = "If those numbers are your progress, go on. If not, try something different"
+    return _suspicion("stale", reason, next_move, tools, count, steps)
+
+
+def runaway_reply(step: int) -> Verdict:
+    reason = f"the reply in step {step} repeats one passage over and over"
+    return _suspicion("runaway_reply", reason, "Take one concrete action", [], 1, [step])
+
+
+def _suspicion(
+    signal: str, reason: str, next_move: str, tools: list[str], count: int, steps: list[int]
+) -> Verdict:
+    evidence = {
+        "signature": digest(f"{signal} {steps}"),
+        "signal": signal,
+        "tools": tools,
+        "count": count,
+        "steps": steps,
+        "unchanged": ["wording"],
+        "changed": [],
+    }
+    return Verdict.suspect(reason, message=nudge(reason, next_move), evidence=evidence)
 
 
 def _phrases(charge: Charge) -> _Phrases:

@@ -29,7 +29,8 @@ CONVERSATIONS = {
     "a script says continue": [(STUCK, "continue")] * 20,
     "a script says continue to words": [(Say("I cannot do that."), "continue")] * 20,
     "a harness adds reminders": [(STUCK, REMINDER.format(n="I" * n)) for n in range(20)],
-    "a person steers": [(STUCK, f"Try {'again ' * n}") for n in range(8)] + [(Say("Done"), None)],
+    "a person steers": [(reads("a"), f"Try {'again ' * n}") for n in range(8)]
+    + [(Say("Done"), None)],
     "a reported cost": [(Say(calls=reads(p).calls, usage=OWN_KEY), None) for p in "abc"]
     + [(Say("Done", usage=OWN_KEY), None)],
     "the budget runs out": [(reads("x" * n), None) for n in range(1, 30)],

@@ -1,14 +1,18 @@
-"""Tells a repeat that is part of a wait from one that is not."""
+"""Recognises repeats that are meant: those of a wait, and those that the agent counts off."""
 
 import re
 from enum import Enum, auto
 
-from governor._detection.cues import SHORT
+from governor._detection.arguments import captions_of
+from governor._detection.cues import SHORT, WORDY, amount_said
 from governor._detection.findings import Finding, Kind
 from governor._detection.needs import Need, is_about_a_test
+from governor._values.step import ToolCall
 
 REAL_SLEEP = 5  # seconds
 _REAL_GAP = 10  # seconds
+_LONG_SILENCE = 120  # seconds
+_LARGEST_COUNT = 200
 _LONGEST_BARE_SLEEP = 80  # characters
 
 _SLEEP = re.compile(
@@ -31,6 +35,8 @@ _MEANS_TO_WAIT = re.compile(
     r"^wait|\bwait(?:ing|ed| for| until| an? | \d)|\bpoll(?:ing|_|\b)|back(?:ed|ing)?.?off"
     r"|again in "
 )
+_NUMBER = re.compile(r"(?<![\d.])\d{1,7}(?!\.?\d)")
+_SO_MANY_OF = re.compile(r"(?<!\d)(\d{1,3})(?=[^\d\n.,]{1,8}(\d{1,3})(?!\d))")
 
 
 class Wait(Enum):
@@ -52,7 +58,7 @@ def bare_sleep(finding: Finding) -> float:
 
 
 def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wait:
-    """A wait needs a sleep, or else both time and words: a slow model makes long gaps too."""
+    """A wait needs a sleep, or else more than time alone: a slow model makes long gaps too."""
     if finding.refused or finding.need in (Need.CREDENTIALS, Need.QUOTA):
         return Wait.NONE
     slept = max(seconds_slept(finding), slept_before)
@@ -62,7 +68,38 @@ def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wai
         return Wait.REAL
     if gap >= _REAL_GAP and (not_yet or _MEANS_TO_WAIT.search(_edges(f"{finding.tool} {said}"))):
         return Wait.REAL
+    if gap >= _REAL_GAP and _did_block(finding, gap):
+        return Wait.REAL
     return Wait.HASTY if not_yet else Wait.NONE
+
+
+def is_counted_off(finding: Finding, calls: list[ToolCall], said: str, task: str) -> bool:
+    """Whether the agent numbers this call, as in "run 7 of 20", within a total."""
+    if finding.tool is None or finding.refused:
+        return False
+    words = "\n".join([_edges(said), *(_edges(captions_of(c.arguments)) for c in calls[:4])])
+    counts = {count for count in _numbers(words) if abs(count - finding.made.times) <= 1}
+    if not counts:
+        return False
+    stated = {int(total) for count, total in _SO_MANY_OF.findall(words) if int(count) in counts}
+    asked = _numbers(_edges(task))
+    # Attempts at a failure get numbered too, so there the task must have asked for that total.
+    totals = stated & asked if finding.failed else stated or asked
+    return any(min(counts) <= total <= _LARGEST_COUNT for total in totals)
+
+
+def _did_block(finding: Finding, gap: float) -> bool:
+    """Whether a call took the time that it names, or took minutes to say next to nothing."""
+    if finding.failed or finding.is_edit or finding.tool is None:
+        return False
+    if amount_said(finding.result[:SHORT]) >= WORDY:
+        return False
+    named = (each for number in _numbers(finding.call[:SHORT]) for each in (number, number / 1000))
+    return gap >= _LONG_SILENCE or any(max(_REAL_GAP, gap / 2) <= each <= gap for each in named)
+
+
+def _numbers(text: str) -> set[int]:
+    return set(map(int, _NUMBER.findall(text)))
 
 
 def _says_not_yet(finding: Finding) -> bool:
