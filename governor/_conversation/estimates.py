@@ -1,55 +1,129 @@
-"""Tokens guessed from text, for a call that failed or was cut short before it reported any."""
+"""Tokens guessed from a request: what it may cost, and what it did if it never reported any."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import is_dataclass
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
+from governor._values.allowance import Quote
 from governor._values.step import Usage
-from governor._wire.values import Reply
+from governor._wire.fields import string
+from governor._wire.values import OutputLimit, Reply
 
 _CHARACTERS_PER_TOKEN = 4
-_CHARACTERS_FOR_MEDIA = 1000 * _CHARACTERS_PER_TOKEN
+_TOKENS_FOR_MEDIA, _MOST_FOR_MEDIA = 1000, 5000
 """An image or a file is not billed by the length of its encoding."""
-_ENCODED_FIELDS = (
-    "data",
-    "base64",
-    "file_data",
-    "encrypted_content",
-    "signature",
-    "thoughtSignature",
-)
+_MEDIA_TYPES = ("base64", "image", "image_url", "input_image", "input_audio", "file", "input_file")
+_MEDIA_FIELDS = ("inlineData", "inline_data", "fileData", "file_data")
+_SEALED_FIELDS = ("encrypted_content", "signature", "thoughtSignature")
+_MOST_FOR_SYNTAX = 4
+"""Around each value: punctuation, or the marks of a chat template."""
+_MOST_FOR_PREAMBLE, _MOST_FOR_TOOL_USE = 100, 800
+"""What providers put before a conversation, and before a list of tools."""
+_LONG_REPLY = 32_000
+"""Reserved for a request that names no limit, when no hard cap gives it one."""
+_MEDIA = object()
+
+
+class Ask(NamedTuple):
+    """A request that can be seen before it is sent."""
+
+    usage: Usage
+    """Its model and options."""
+    request: object
+    limit: OutputLimit
+    can_be_limited: bool = True
+    kept_tokens: int = 0
+    """Earlier messages that the server holds."""
+
+    def quote(self, default_limit: int | None) -> Quote:
+        tokens, has_hour_cache = _most_tokens(self.request)
+        tokens += self.kept_tokens
+        # The dearest way to bill input is as a write to the cache.
+        details = {"cache_write_1h_tokens": tokens} if has_hour_cache else {}
+        sent = {"input_tokens": tokens, "cache_write_tokens": tokens, "details": details}
+        named, shortest, choices = self.limit
+        longest = named or max(default_limit or _LONG_REPLY, shortest)
+        least, most = (
+            self.usage.model_copy(update={**sent, "output_tokens": min(n * choices, 10**14)})
+            for n in (min(shortest, longest), longest)
+        )
+        likely = {"input_tokens": _likely_tokens(self.request) + self.kept_tokens}
+        return Quote(self.usage.model_copy(update={**likely, "estimated": True}), least, most)
 
 
 def estimated(shown: Reply, asked: Usage, request: object, written: int = 0) -> Reply:
     """`shown`, with its input guessed if it gave none, and no less output than was received."""
     if shown.cost is not None or (shown.usage and shown.usage.parts):
         return shown
-    sent = shown.usage or asked.model_copy(
-        update={"input_tokens": 1 + _tokens(_characters(request))}
-    )
+    sent = shown.usage or asked.model_copy(update={"input_tokens": _likely_tokens(request)})
     received = max(written, _characters([shown.text, [call.arguments for call in shown.calls]]))
-    output = max(sent.output_tokens, _tokens(received))
+    output = max(sent.output_tokens, received // _CHARACTERS_PER_TOKEN)
     return shown._replace(
         usage=sent.model_copy(update={"output_tokens": output, "estimated": True})
     )
 
 
-def _tokens(characters: int) -> int:
-    return characters // _CHARACTERS_PER_TOKEN
+def _likely_tokens(request: object) -> int:
+    return 1 + _characters(request) // _CHARACTERS_PER_TOKEN
 
 
 def _characters(value: object) -> int:
-    total, seen = 0, set()
-    pending: list[tuple[object, object]] = [("", value)]
-    while pending:
-        name, item = pending.pop()
+    total, for_media = 0, _TOKENS_FOR_MEDIA * _CHARACTERS_PER_TOKEN
+    for name, item in _values(value):
         if isinstance(item, str):
-            is_encoded = name in _ENCODED_FIELDS or item.startswith("data:")
-            total += min(len(item), _CHARACTERS_FOR_MEDIA) if is_encoded else len(item)
-        elif id(item) not in seen:
-            seen.add(id(item))
-            if isinstance(item, Mapping | BaseModel):
-                pending += item.items() if isinstance(item, Mapping) else vars(item).items()
-            elif isinstance(item, list | tuple):
-                pending += (("", each) for each in item)
+            total += min(len(item), for_media) if name in _SEALED_FIELDS else len(item)
+        elif item is _MEDIA:
+            total += for_media
     return total
+
+
+def _most_tokens(request: object) -> tuple[int, bool]:
+    """No tokenizer makes more than one token of a byte. Also, whether to cache for an hour."""
+    total, has_hour_cache = _MOST_FOR_PREAMBLE, False
+    for name, item in _values(request):
+        if item is _MEDIA:
+            total += _MOST_FOR_MEDIA
+        elif isinstance(item, str | int | float):
+            text = f"{name}{item}"
+            size = len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))
+            total += size + _MOST_FOR_SYNTAX
+            has_hour_cache |= item == "1h"
+        else:
+            total += len(str(name)) + (_MOST_FOR_TOOL_USE if name == "tools" else 0)
+    return total, has_hour_cache
+
+
+def _values(value: object) -> Iterator[tuple[object, object]]:
+    """Everything in a request, with the name of its field, and `_MEDIA` for an image or a file."""
+    pending: list[tuple[object, object, int]] = [("", value, 0)]
+    within: list[int] = []
+    while pending:
+        name, item, depth = pending.pop()
+        if isinstance(item, str):
+            yield name, _MEDIA if item.startswith("data:") and ";base64," in item[:100] else item
+        elif isinstance(item, int | float):
+            yield name, item
+        elif item is not None and _is_media(name, item):
+            yield name, _MEDIA
+        elif parts := _parts(item):
+            del within[depth:]
+            if id(item) not in within:  # an SDK's object may refer to itself
+                within.append(id(item))
+                pending += [(key, part, depth + 1) for key, part in parts]
+                yield name, parts
+
+
+def _is_media(name: object, item: object) -> bool:
+    kind = string(item, "type")
+    return isinstance(item, bytes) or name in _MEDIA_FIELDS or kind in _MEDIA_TYPES
+
+
+def _parts(item: object) -> list[tuple[object, object]]:
+    if isinstance(item, Mapping):
+        return list(item.items())
+    if isinstance(item, list | tuple):
+        return [("", each) for each in item]
+    is_record = isinstance(item, BaseModel) or is_dataclass(item)
+    return list(getattr(item, "__dict__", {}).items()) if is_record else []

@@ -8,7 +8,7 @@ from governor._values.step import Usage
 from governor._wire.errors import Errors
 from governor._wire.fields import failure, get, string
 from governor._wire.usage import named, reported_cost, tokens, with_fees, with_options
-from governor._wire.values import Message, Prompt, Reply
+from governor._wire.values import Message, OutputLimit, Prompt, Reply
 
 Body = Mapping[str, Any]
 
@@ -81,6 +81,13 @@ class Api:
 
     def usage_request(self, body: Body) -> dict[str, Any]:
         """Fields that a streamed request needs for its usage to be reported."""
+        return {}
+
+    def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
+        return OutputLimit()
+
+    def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
+        """The fields that hold each reply to this many tokens."""
         return {}
 
     def stream(self, body: Body) -> Stream:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from governor._values.step import Usage
 from governor._wire.api import Api, Body, Stream
 from governor._wire.fields import (
     as_dict,
@@ -17,15 +18,33 @@ from governor._wire.fields import (
     tool_call,
     tool_result,
 )
-from governor._wire.values import Message, Prompt, Reply
+from governor._wire.values import Message, OutputLimit, Prompt, Reply
 
 _ALTERNATING = re.compile(r"[sx]tral|gemma|sonar|deepseek-reasoner", re.IGNORECASE)
+_LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+_OPENAIS = re.compile(r"(?:ft:)?(?:gpt-\d|chatgpt|o\d)")
 _HEAD = ("model", "service_tier", "usage", "error")
 
 
 class Completions(Api):
     def usage_request(self, body: Body) -> dict[str, Any]:
         return {"stream_options": {**(body.get("stream_options") or {}), "include_usage": True}}
+
+    def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
+        # With both fields, servers differ in which one they obey.
+        named = max(count(body, name) for name in _LIMIT_FIELDS)
+        if not named and asked.provider == "openai" and self.history_field is None:
+            named = 16  # OpenAI's default for Completions, which a cap must not raise
+        prompts = [text for text in each(body, "prompt") if not isinstance(text, int)]
+        choices = max(count(body, "n"), count(body, "best_of"), 1) * max(len(prompts), 1)
+        return OutputLimit(named or None, choices=choices)
+
+    def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
+        given = [name for name in _LIMIT_FIELDS if body.get(name)]
+        # OpenAI's reasoning models refuse the older field, and many servers ignore the newer.
+        is_openais = asked.provider in ("openai", "azure") or _OPENAIS.match(asked.model or "")
+        usual = "max_completion_tokens" if is_openais and self.history_field else "max_tokens"
+        return {name: min(tokens, count(body, name) or tokens) for name in given or [usual]}
 
     def stream(self, body: Body) -> Stream:
         return _Chunks(body)

@@ -12,7 +12,7 @@ from governor._wire.api import Api, Body, Stream
 from governor._wire.errors import GeminiErrors
 from governor._wire.fields import as_dict, count, each, get, prompt, string, tool_call, tool_result
 from governor._wire.usage import named, with_options
-from governor._wire.values import Message, Reply, Result
+from governor._wire.values import Message, OutputLimit, Reply, Result
 
 _MODEL_IN_PATH = re.compile(r"/models/([^/:?]+):")
 _SEARCHES_BILLED_BY_PROMPT = re.compile(r"gemini-[12]\b")
@@ -56,6 +56,16 @@ class Gemini(Api):
         calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
         allowed = each(_field(calling, "allowedFunctionNames"))
         return string(calling, "mode").upper() == "ANY" and len(allowed) == 1
+
+    def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
+        config = _field(body, "generationConfig")
+        named, choices = (count(_field(config, n)) for n in ("maxOutputTokens", "candidateCount"))
+        return OutputLimit(named or None, choices=choices or 1)
+
+    def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
+        config = as_dict(_field(body, "generationConfig"))
+        limit = {_spelling(config, "maxOutputTokens"): tokens}
+        return {_spelling(body, "generationConfig"): config | limit}
 
     def stream(self, body: Body) -> Stream:
         return _Chunks(body)
@@ -111,6 +121,10 @@ def _is_models(message: object) -> bool:
 def _field(value: object, name: str) -> Any:
     """A request may spell a field either way."""
     return get(value, name) or get(value, _snake(name))
+
+
+def _spelling(value: Body, name: str) -> str:
+    return _snake(name) if _snake(name) in value else name
 
 
 _snake = cache(to_snake)

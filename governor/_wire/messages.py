@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from governor._values.step import Usage
 from governor._wire.api import Api, Body, Stream
 from governor._wire.errors import MessagesErrors
 from governor._wire.fields import (
@@ -16,7 +17,9 @@ from governor._wire.fields import (
     tool_call,
     tool_result,
 )
-from governor._wire.values import Message, Reply
+from governor._wire.values import Message, OutputLimit, Reply
+
+_LEAST_THINKING = 1024
 
 
 class Messages(Api):
@@ -62,6 +65,13 @@ class Messages(Api):
     def may_be_stored(self, body: Body) -> bool:
         return bool(body.get("thread"))
 
+    def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
+        return limit_beside(body.get("thinking"), count(body, "max_tokens"))
+
+    def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
+        thinking = thinking_below(body.get("thinking"), tokens)
+        return {"max_tokens": tokens} | ({"thinking": thinking} if thinking else {})
+
     def stream(self, body: Body) -> Stream:
         return _Events()
 
@@ -77,6 +87,20 @@ class Messages(Api):
 
 
 MESSAGES = Messages()
+
+
+def limit_beside(thinking: object, named: int) -> OutputLimit:
+    """A budget for thinking has a minimum, and has to leave room for the answer."""
+    limit = OutputLimit(named or None)
+    has_budget = count(thinking, "budget_tokens")
+    return limit._replace(shortest=limit.shortest + _LEAST_THINKING) if has_budget else limit
+
+
+def thinking_below(thinking: object, tokens: int) -> dict[str, Any] | None:
+    """The setting with a smaller budget, if its own would not fit in this many tokens."""
+    if count(thinking, "budget_tokens") < tokens:
+        return None
+    return {**as_dict(thinking), "budget_tokens": max(tokens * 3 // 4, _LEAST_THINKING)}
 
 
 def takes_only_results(reply: object) -> bool:

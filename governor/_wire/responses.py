@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from governor._values.step import Usage
 from governor._wire.api import Api, Body, Stream
 from governor._wire.chat import alternates, with_text
 from governor._wire.codex import as_shell_output
@@ -19,7 +20,7 @@ from governor._wire.fields import (
     tool_call,
     tool_result,
 )
-from governor._wire.values import Message, Prompt, Reply
+from governor._wire.values import Message, OutputLimit, Prompt, Reply
 
 _ARGUMENT_FIELDS = ("arguments", "input", "action", "actions", "operation")
 _FREE_ACTIONS = ("open_page", "find", "find_in_page")
@@ -78,6 +79,12 @@ class Responses(Api):
 
     def may_be_stored(self, body: Body) -> bool:
         return body.get("store") is not False
+
+    def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
+        return OutputLimit(count(body, "max_output_tokens") or None)
+
+    def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
+        return {"max_output_tokens": tokens} if self.history_field else {}
 
     def stream(self, body: Body) -> Stream:
         return _Events()

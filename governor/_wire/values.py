@@ -19,6 +19,16 @@ class Reply(NamedTuple):
     neither refused nor nudged between, and most show no result to compare."""
 
 
+class OutputLimit(NamedTuple):
+    """How much a request lets the model write, in tokens."""
+
+    named: int | None = None
+    shortest: int = 256
+    """A reply that has to be shorter is of no use."""
+    choices: int = 1
+    """How many replies it asks for, each of that length."""
+
+
 class Result(NamedTuple):
     id: str | None
     content: object

@@ -1,10 +1,11 @@
-"""A scripted model on loopback that speaks Chat Completions, Responses and Messages.
+"""A scripted model on loopback that speaks Chat Completions, Responses, Messages and Gemini.
 
 Like the real providers, it refuses a request in which a tool call is not followed by its result.
 """
 
 import itertools
 import json
+import re
 import threading
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -44,7 +45,7 @@ class Request:
 
     @property
     def messages(self):
-        messages = self.body.get("messages") or self.body.get("input") or []
+        messages = next(filter(None, map(self.body.get, ("messages", "input", "contents"))), [])
         return [{"role": "user", "content": messages}] if isinstance(messages, str) else messages
 
     @property
@@ -76,7 +77,13 @@ class Request:
 
 def _events(message):
     kind, role, content = message.get("type"), message.get("role"), message.get("content")
-    if kind == "function_call":
+    if "parts" in message:
+        for part in message["parts"]:
+            if "text" in part:
+                yield role, part["text"]
+            else:
+                yield "call" if "functionCall" in part else "result", "unnamed"
+    elif kind == "function_call":
         yield "call", message["call_id"]
     elif kind == "function_call_output" or role == "tool":
         yield "result", message.get("call_id", message.get("tool_call_id"))
@@ -133,7 +140,7 @@ class Provider:
 
     def answer(self, request):
         self.requests.append(request)
-        endpoint = _ENDPOINTS.get(request.path.partition("?")[0].rpartition("/")[2])
+        endpoint = _ENDPOINTS.get(re.split("[/:]", request.path.partition("?")[0])[-1])
         if endpoint is None:
             return 200, "application/json", '{"data": [{"embedding": [1]}], "input_tokens": 3}'
         if not request.is_valid:
@@ -149,7 +156,7 @@ class Provider:
         reply, events = endpoint(request.body, say, calls, number)
         reply |= say.more
         self.last_reply = reply
-        if not request.body.get("stream"):
+        if not (request.body.get("stream") or ":stream" in request.path):
             return 200, "application/json", json.dumps(reply)
         if say.breaks:
             events = [*events[:3], {"type": "error", "error": say.error}]
@@ -257,4 +264,20 @@ def _messages(body, say, calls, number):
     return {**head, **end, "content": content, "usage": {**usage, "output_tokens": OUTPUT}}, events
 
 
+def _gemini(body, say, calls, number):
+    usage = {"promptTokenCount": FRESH + CACHED, "cachedContentTokenCount": CACHED}
+    usage |= {"candidatesTokenCount": OUTPUT, "totalTokenCount": FRESH + CACHED + OUTPUT}
+    used = [{"functionCall": {"name": name, "args": json.loads(given)}} for _, name, given in calls]
+
+    def chunk(parts, **ending):
+        candidate = {"content": {"role": "model", "parts": parts}, "index": 0, **ending}
+        counts = {"usageMetadata": usage} if ending else {}
+        return {"candidates": [candidate], "modelVersion": MODEL, **counts}
+
+    whole = chunk([{"text": say.text}] * bool(say.text) + used, finishReason="STOP")
+    pieces = [chunk([{"text": half}]) for half in _halves(say.text)]
+    return whole, [*pieces, chunk(used or [{"text": ""}], finishReason="STOP")]
+
+
 _ENDPOINTS = {"completions": _chat, "responses": _responses, "messages": _messages}
+_ENDPOINTS |= {"generateContent": _gemini, "streamGenerateContent": _gemini}
