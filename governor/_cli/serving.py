@@ -42,10 +42,13 @@ def rules_from(settings: Settings, *, nudges: bool = True, **arguments: Any) -> 
     """`arguments` go to `Governor`."""
     from governor._gateway.sessions import Rules
 
+    tables = settings.get("budgets", ())
     return Rules(
         session=_governor(settings, settings.keys() - {"stall"}, arguments),
         sub_agent=_governor(settings, _FOR_EACH_AGENT, arguments),
+        labels=[name for table in tables for name in getattr(table.get("key"), "labels", ())],
         nudges=nudges,
+        has_hard_cap=_has_hard_cap(settings),
     )
 
 
@@ -54,7 +57,12 @@ def rules_under(settings: Settings) -> "Rules":
     from governor._gateway.sessions import Rules
 
     governor = _governor(settings, _DETECTING, {})
-    return Rules(governor, governor)
+    return Rules(governor, governor, has_hard_cap=_has_hard_cap(settings))
+
+
+def _has_hard_cap(settings: Settings) -> bool:
+    is_asked = settings.get("hard_cap") or any(t.get("hard") for t in settings.get("budgets", ()))
+    return bool(is_asked) and not settings.get("dry_run")
 
 
 def _governor(settings: Settings, keys: Collection[str], arguments: dict[str, Any]) -> Governor:

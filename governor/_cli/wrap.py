@@ -94,7 +94,8 @@ def command(
     assert outcome is not None
     if not private.calls and stop_behind(outcome) is private.ending:
         say(NOTHING_GOVERNED)
-    sum_up(replace(outcome, reason=reason_for(stop_behind(outcome))))
+    steps = private.session.served.steps
+    sum_up(replace(outcome, reason=reason_for(stop_behind(outcome)), iterations=steps))
     is_stopped = stop_behind(outcome) is not private.ending or outcome.status is Status.CANCELLED
     sys.exit(outcome.status.exit_code if is_stopped else status if status >= 0 else 128 - status)
 

@@ -21,6 +21,10 @@ class TableError(ValueError):
 class KeyTemplate:
     text: str
 
+    @property
+    def labels(self) -> list[str]:
+        return _LABEL.findall(self.text)
+
     def __call__(self, run: Run) -> str:
         def label(found: re.Match[str]) -> str:
             value = run.labels.get(found[1])

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
+from governor._conversation.estimates import Ask
 from governor._conversation.handle import Handle
 from governor._conversation.history import History, hashed, same_calls
 from governor._conversation.nudges import Nudges, Placed
 from governor._conversation.people import People
 from governor._conversation.turn import Turn
-from governor._runtime.run import Run
+from governor._runtime.run import Run, output_limit
 from governor._values.errors import is_cancellation
 from governor._values.step import Step, ToolCall
 from governor._wire.values import Reply
@@ -33,6 +34,8 @@ class Memory:
     """A nudge that waits for the next request."""
     has_tools: bool = False
     """Whether any request has offered the model a tool."""
+    longest: int = 0
+    """The most tokens that a request and its reply have had."""
 
 
 class _Waiting(NamedTuple):
@@ -70,7 +73,9 @@ class Conversation:
         made: T = self._parts.get(kind) or self._parts.setdefault(kind, kind())
         return made
 
-    async def begin(self, handle: Handle, history: History) -> tuple[Turn, str | None]:
+    async def begin(
+        self, handle: Handle, history: History, ask: Ask | None = None
+    ) -> tuple[Turn, str | None]:
         """Record the step that a request answers, admit the request, and give its nudge."""
         user, nudge = self.person_in(handle.run, history), None
         if answered := self._take_answered(history, handle.caller()):
@@ -81,17 +86,19 @@ class Conversation:
             nudge, user = await self.record(handle, ticket, reply, calls, user=user), None
         nudge = nudge or self.take_nudge(handle.run, history)
         try:
-            turn = await self.admit(handle, user)
+            turn = await self.admit(handle, user, ask)
         except BaseException as error:
             self.put_off(nudge if is_cancellation(error) else None)
             raise
-        return turn, self.nudge_on_admission(handle.run) or nudge
+        return turn, self.after_admission(handle.run, nudge)
 
     async def end(
         self, turn: Turn, reply: Reply, *, expects_results: bool = True, is_stored: bool = False
     ) -> None:
         """Pay for a reply, and record it now unless its calls' results are to come."""
         await turn.charge(reply)
+        if usage := reply.usage:
+            self.memory.longest = max(self.memory.longest, usage.input_tokens + usage.output_tokens)
         new = _Waiting(turn.ticket, reply, turn.handle.caller(), is_stored)
         over = self._wait(new) if reply.calls and expects_results else new
         if over is not None:
@@ -105,9 +112,13 @@ class Conversation:
                 Step(text=over.reply.text, calls=list(over.reply.calls)), over.ticket
             )
 
-    async def admit(self, handle: Handle, user: str | None) -> Turn:
+    async def admit(self, handle: Handle, user: str | None, ask: Ask | None = None) -> Turn:
         self.sees_model = True
-        return Turn(handle, await handle.admit(user if handle.run.iterations else None))
+        ticket = await handle.admit(user if handle.run.iterations else None, ask)
+        turn, granted = Turn(handle, ticket), ask and output_limit(handle.run, ticket)
+        if ask and granted and (for_each := granted // ask.limit.choices) != ask.limit.named:
+            turn.output_limit = for_each
+        return turn
 
     async def record(
         self, handle: Handle, ticket: str, reply: Reply, calls: Sequence[ToolCall], **more: Any
@@ -134,12 +145,11 @@ class Conversation:
             nudge = self._last_nudge = run.nudge
         return None if nudge and nudge in history.latest.user_text else nudge
 
-    def nudge_on_admission(self, run: Run) -> str | None:
-        """The message of an approval, which comes while a request waits to be admitted."""
-        if run.nudge is self._last_nudge:
-            return None
+    def after_admission(self, run: Run, nudge: str | None) -> str | None:
+        """`nudge` with the message of an approval, which comes while a request waits."""
+        message = None if run.nudge is self._last_nudge else run.nudge
         self._last_nudge = run.nudge
-        return run.nudge
+        return "\n\n".join(dict.fromkeys(filter(None, [nudge, message]))) or None
 
     def saved(self, run: Run) -> dict[str, Any]:
         """What another process needs to go on, as JSON. It holds no prompt and no result."""
@@ -156,13 +166,16 @@ class Conversation:
             "taken": [run.iterations, self._last_nudge],
             "people": [people.heard, people.were_tools_used, people.typed],
             "has_tools": self.memory.has_tools,
+            "longest": self.memory.longest,
         }
 
     def resume(self, run: Run, saved: dict[str, Any], in_flight: Collection[str]) -> None:
         """A process that died may have recorded steps after it last saved."""
         nudges = Nudges([Placed(*each) for each in saved["nudges"]])
         people = People(*saved["people"])
-        self.memory = Memory(nudges, people, saved["undelivered"], saved["has_tools"])
+        self.memory = Memory(
+            nudges, people, saved["undelivered"], saved["has_tools"], saved["longest"]
+        )
         self._last_nudge = run.nudge if saved["taken"] == [run.iterations, run.nudge] else None
         for ticket, is_stored, saved_calls in saved["waiting"]:
             calls = [ToolCall(id=id, name=name, arguments=given) for id, name, given in saved_calls]

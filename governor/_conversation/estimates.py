@@ -19,8 +19,8 @@ _MEDIA_FIELDS = ("inlineData", "inline_data", "fileData", "file_data")
 _SEALED_FIELDS = ("encrypted_content", "signature", "thoughtSignature")
 _MOST_FOR_SYNTAX = 4
 """Around each value: punctuation, or the marks of a chat template."""
-_MOST_FOR_PREAMBLE, _MOST_FOR_TOOL_USE = 100, 800
-"""What providers put before a conversation, and before a list of tools."""
+_MOST_FOR_PREAMBLE, _MOST_FOR_TOOL_USE = 300, 800
+"""What a provider puts before a conversation, with room for a nudge; and before its tools."""
 _LONG_REPLY = 32_000
 """Reserved for a request that names no limit, when no hard cap gives it one."""
 _MEDIA = object()

@@ -8,14 +8,18 @@ import asyncio
 import inspect
 import threading
 import weakref
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import anyio
 
-from governor._runtime.run import Run, current_run
+from governor._conversation.estimates import Ask
+from governor._runtime.run import Run, admit_request, current_run, default_output_limit
+from governor._runtime.waiting import ASYNC, BLOCKING
 from governor._runtime.waiting import finish as finish
+from governor._values.allowance import Quote
 from governor._values.step import Step
 from governor._values.verdict import Verdict
 
@@ -27,8 +31,14 @@ class Handle:
         self.run, self.is_blocking = run, is_blocking
         self._form = run.sync if is_blocking else run
 
-    async def admit(self, user: str | None = None) -> str:
-        return await awaited(self._form.admit(user=user))
+    async def admit(self, user: str | None = None, ask: Ask | None = None) -> str:
+        default = default_output_limit(self.run)
+        # Under a hard cap, only a limit that can be sent makes a quote a bound.
+        is_quoted = ask is not None and (ask.can_be_limited or default is None)
+        return await self._admit(user, partial(ask.quote, default) if ask and is_quoted else None)
+
+    async def _admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str:
+        return await admit_request(self.run, BLOCKING if self.is_blocking else ASYNC, user, quote)
 
     async def charge(self, cost: float | None, **details: Any) -> None:
         await awaited(self._form.charge(cost, **details))

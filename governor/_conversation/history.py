@@ -44,6 +44,7 @@ class History:
             while start and isinstance(read(messages[start - 1]), kind):
                 start -= 1
         tail = list(self.exchanges(start))
+        self.latest_start = start
         self.latest = next((each for each in tail if each.prompts), tail[-1])
 
     def exchanges(self, start: int = 0) -> Iterator[Exchange]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from governor._conversation.conversation import conversation_of
-from governor._conversation.estimates import estimated
+from governor._conversation.estimates import Ask, estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
 from governor._conversation.turn import Turn, pay
@@ -41,10 +41,10 @@ class Call:
         """`response` is the error's body, which may report usage."""
         await self._end(response, error, is_whole=True)
 
-    async def ended(self, error: BaseException | None = None) -> None:
+    async def ended(self, error: BaseException | None = None, *, may_be_cut: bool = False) -> None:
         """The stream is over, has broken, or was left."""
         response, is_whole = self.stream.response(), self.stream.is_ending
-        if is_whole and error is not None and not self._api.reply(response).usage:
+        if is_whole and (may_be_cut or error is not None) and not self._api.reply(response).usage:
             is_whole = False  # it broke between the last words and their usage
         is_failure = isinstance(error, Exception) and not self.stream.is_ending
         await self._end(response, error if is_failure else None, is_whole=is_whole)
@@ -64,6 +64,14 @@ class Call:
         self.reply = None if error else reply
         with self._handle.shielded():
             await (self._fail(error, *[reply] * is_billed) if error else self._pay(reply))
+
+    def _limited(self, turn: Turn) -> dict[str, Any]:
+        if turn.output_limit is None:
+            return {}
+        named = self._api.output_limit(self._body, self._asked).named
+        if named and named <= turn.output_limit:
+            return {}
+        return self._api.limited(self._body, self._asked, turn.output_limit)
 
     def _estimate(self, shown: Reply) -> Reply:
         return estimated(shown, self._asked, self._body, self.stream.characters)
@@ -88,7 +96,8 @@ class ModelCall(Call):
     async def begin(self) -> dict[str, Any]:
         self._turn, nudge = await self._admit()
         try:
-            changes = (self._nudged(nudge) if self._nudges else {}) | await super().begin()
+            changes = self._nudged(nudge) if self._nudges else {}
+            changes |= self._limited(self._turn) | await super().begin()
         except BaseException as error:
             await self.failed(error)
             raise
@@ -101,7 +110,15 @@ class ModelCall(Call):
         await self._turn.fail(error, is_billed=False)
 
     async def _admit(self) -> tuple[Turn, str | None]:
-        return await self._conversation.begin(self._handle, self._history)
+        return await self._conversation.begin(self._handle, self._history, self._ask())
+
+    def _ask(self) -> Ask:
+        api, body, memory = self._api, self._body, self._conversation.memory
+        # An iterator has been used up, and earlier nudges will be put back.
+        shown = {**body, api.history_field: self._history.messages} if api.history_field else body
+        request = [shown, [nudge.text for nudge in memory.nudges.placed]]
+        kept = memory.longest if api.is_stored(body) else 0
+        return Ask(self._asked, request, api.output_limit(body, self._asked), kept_tokens=kept)
 
     async def _pay(self, reply: Reply) -> None:
         # Forcing one tool, with no results to show, is how callers ask for structured output.
@@ -136,7 +153,7 @@ class SideCall(ModelCall):
     """
 
     async def _admit(self) -> tuple[Turn, str | None]:
-        return await self._conversation.admit(self._handle, None), None
+        return await self._conversation.admit(self._handle, None, self._ask()), None
 
     async def _pay(self, reply: Reply) -> None:
         await self._turn.charge(reply)
@@ -150,6 +167,9 @@ class InnerCall(Call):
         super().__init__(*request, is_streamed=is_streamed)
         self._turn = turn
         turn.estimate = partial(estimated, asked=self._asked, request=self._body)
+
+    async def begin(self) -> dict[str, Any]:
+        return self._limited(self._turn) | await super().begin()
 
     async def _pay(self, reply: Reply) -> None:
         if self._turn.is_open:

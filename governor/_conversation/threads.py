@@ -17,8 +17,10 @@ _SHORTEST_RANDOM_ID = 16
 def names_of(reply: Reply, response_id: str, history: History, scope: str) -> list[str]:
     """`response_id` is empty unless the server keeps the reply. `scope` sets callers apart."""
     names = [_name(scope, response_id)] if response_id else []
-    if reply.calls or reply.text:
-        names.append(_by_id(reply.calls) or _by_content(reply.text, reply.calls, history, scope))
+    if by_id := _by_id(reply.calls):
+        names.append(by_id)
+    elif reply.calls or reply.text:
+        names += _by_content(reply.text, reply.calls, history, scope, len(history.messages))
     return names
 
 
@@ -30,7 +32,8 @@ def names_in(history: History, previous_id: str, scope: str) -> list[str]:
     if not (text or calls):
         return []
     # A client may make up ids for calls that had none.
-    return [*filter(None, [_by_id(calls)]), _by_content(text, calls, history, scope)]
+    by_content = _by_content(text, calls, history, scope, history.latest_start)
+    return [*filter(None, [_by_id(calls)]), *by_content]
 
 
 def _by_id(calls: Sequence[ToolCall]) -> str | None:
@@ -38,10 +41,13 @@ def _by_id(calls: Sequence[ToolCall]) -> str | None:
     return _name(first) if first and len(first) >= _SHORTEST_RANDOM_ID else None
 
 
-def _by_content(text: str, calls: Sequence[ToolCall], history: History, scope: str) -> str:
+def _by_content(
+    text: str, calls: Sequence[ToolCall], history: History, scope: str, place: int
+) -> list[str]:
+    """With its place in the conversation, and without it for a client that drops old turns."""
     opening = next(history.exchanges()).user_text
     said = [(call.name, call.arguments) for call in hashed(calls)] or "".join(text.split())
-    return _name(scope, opening, said)
+    return [_name(scope, opening, said, place), _name(scope, opening, said)]
 
 
 def _name(*parts: object) -> str:

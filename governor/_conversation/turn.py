@@ -20,6 +20,8 @@ class Turn:
     def __init__(self, handle: Handle, ticket: str) -> None:
         self.handle, self.ticket = handle, ticket
         self.is_open = True
+        self.output_limit: int | None = None
+        """What a hard cap has lowered the request's limit to, or given to one that had none."""
         self.estimate: Callable[[Reply], Reply] = lambda shown: shown
         """Adds guessed tokens to what a call showed before it failed or was cut short."""
         self.seen: list[Reply] = []

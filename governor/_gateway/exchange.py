@@ -19,7 +19,7 @@ from governor._conversation.history import History
 from governor._conversation.model_call import ModelCall, SideCall
 from governor._gateway import bodies
 from governor._gateway.client import EVENT_STREAM, Client
-from governor._gateway.identity import Identity, checked_id, is_side_request
+from governor._gateway.identity import Identity, checked_id, is_side_request, key_in
 from governor._gateway.problems import Problem, refusal, store_down
 from governor._gateway.relay import Relay, Target
 from governor._gateway.session import ServedHandle, Session
@@ -28,7 +28,7 @@ from governor._gateway.upstreams import passed_on, was_never_sent
 from governor._values.errors import Stopped, StoreError
 from governor._values.http_errors import ProviderFailure
 from governor._values.stop import Stop, stop_behind
-from governor._wire.api import Api
+from governor._wire.api import Api, Stream
 from governor._wire.fields import as_dict, each, get, string
 from governor._wire.sse import Splitter, data_of
 
@@ -37,6 +37,7 @@ _HOLD_AFTER = 10.0
 _KEEPALIVE_SECONDS = 1.0
 _USAGE_SECONDS = 2.0
 """How long a stream's last events wait for its usage and its end."""
+_DONE = b"[DONE]"
 
 _Ending = Callable[[], Awaitable[web.StreamResponse]]
 
@@ -65,7 +66,7 @@ class Exchange(Relay):
         self._held = b""
         self._arrived_at = self._sent_at = time.monotonic()
         self._kept_waiting_at: float | None = None
-        self._is_relaying = False
+        self._is_relaying = self._said_done = False
         self.refused_by: Stop | None = None
 
     async def answer(self) -> web.StreamResponse:
@@ -84,7 +85,7 @@ class Exchange(Relay):
                 async with await self._send(body) as reply:
                     is_good = 200 <= reply.status < 300
                     if is_good and reply.content_type == EVENT_STREAM:
-                        await self._relay_events(call, reply)
+                        await self._relay_events(call.stream, reply)
                         content = None
                     else:
                         content = await self._read(reply, relays=is_good and self._is_streamed)
@@ -97,7 +98,8 @@ class Exchange(Relay):
             raise
         if content is None:
             self._response_id = string(call.stream.response(), "id") if self._is_nameless else ""
-            await call.ended()
+            # Without its last words, a stream that gave no usage may have been cut before it.
+            await call.ended(may_be_cut=not self._said_done)
             return partial(self._client.finish, self._held)
         return await self._settle_plain(call, reply, content)
 
@@ -113,8 +115,7 @@ class Exchange(Relay):
             run_id, identity.labels, identity.sub_agent
         )
         is_side = api.history_field is None or self._is_side(session)
-        if not is_side:
-            session.hear(self._history)
+        session.hear(None if is_side else self._history, key_in(self._request))
         call = (SideCall if is_side else ModelCall)(
             *(ServedHandle(session.served, is_judged=not is_side), api, self._target.url, body),
             is_streamed=self._is_streamed,
@@ -171,31 +172,33 @@ class Exchange(Relay):
 
     # Relaying
 
-    async def _relay_events(self, call: ModelCall, reply: aiohttp.ClientResponse) -> None:
-        self._is_relaying = True
+    async def _relay_events(self, stream: Stream, reply: aiohttp.ClientResponse) -> None:
+        self._is_relaying, splitter = True, Splitter()
         await self._client.begin(reply.status, passed_on(reply.headers))
-        splitter, stream, is_over = Splitter(), call.stream, False
-        while piece := await (self._next_soon(reply) if self._held else self._next(reply)):
-            shown = [self._held]
-            for event in splitter.feed(piece):
-                data = data_of(event)
-                if (value := bodies.parsed(data)) is None:
-                    is_over |= data.strip() == b"[DONE]"
-                if value is None or stream.add(value):
-                    shown.append(event)
-            if len(splitter.rest) > bodies.MOST_BYTES:
-                raise self._bad_reply(f"sent an event that {bodies.TOO_LARGE}")
-            if is_over or stream.is_ending:
-                self._held = b"".join(shown)
-            elif ready := b"".join(shown):
-                await self._client.write(ready)
+        with suppress(aiohttp.ClientPayloadError):  # the events tell whether anything is missing
+            while piece := await (self._next_soon(reply) if self._held else self._next(reply)):
+                ready = self._held + self._shown(stream, splitter.feed(piece))
+                if len(splitter.rest) > bodies.MOST_BYTES:
+                    raise self._bad_reply(f"sent an event that {bodies.TOO_LARGE}")
+                if self._said_done or stream.is_ending:
+                    self._held = ready
+                elif ready:
+                    await self._client.write(ready)
         rest = bytes(splitter.rest)  # the last event may lack its blank line
-        is_done, value = data_of(rest).strip() == b"[DONE]", bodies.parsed(data_of(rest))
-        if is_done or not rest.strip() or (value is not None and stream.add(value)):
-            self._held += rest
-        if not (is_over or is_done or stream.is_ending or get(stream.response(), "error")):
-            self._held += b"\n\n" * (value is not None)
+        if data_of(rest).strip() == _DONE or bodies.parsed(data_of(rest)) is not None:
+            self._held += self._shown(stream, [rest.rstrip() + b"\n\n"])
+        if not (self._said_done or stream.is_ending or get(stream.response(), "error")):
             raise self._bad_reply("ended its stream before the reply was complete")
+
+    def _shown(self, stream: Stream, events: list[bytes]) -> bytes:
+        """The events, less the usage that only we asked for."""
+        shown = []
+        for event in events:
+            if (value := bodies.parsed(data := data_of(event))) is None:
+                self._said_done |= data.strip() == _DONE
+            if value is None or stream.add(value):
+                shown.append(event)
+        return b"".join(shown)
 
     async def _next_soon(self, reply: aiohttp.ClientResponse) -> bytes:
         with suppress(TimeoutError):

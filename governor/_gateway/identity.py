@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from aiohttp import web
+
 from governor._conversation.history import History
 from governor._gateway.problems import Problem
 from governor._wire.api import Body
@@ -24,6 +26,7 @@ _SESSION_HEADERS = (
     "agent-session-id",  # Goose
     "x-task-id",  # Cline
 )
+_KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key", "api-key")
 _CODEX_SIDE = re.compile(r'"request_kind": ?"compaction"|"thread_source": ?"thread_title"')
 _CLAUDE_CODE_SIDE = re.compile(r"CRITICAL: Respond with TEXT ONLY|\[SUGGESTION MODE")
 
@@ -47,6 +50,11 @@ def _sub_agent(headers: Mapping[str, str]) -> str | None:
     if "x-parent-session-id" in headers:
         return headers.get("x-opencode-session-id") or headers.get("x-session-id")
     return headers.get("x-claude-code-agent-id")
+
+
+def key_in(request: web.Request) -> str:
+    found = (request.headers.get(name) for name in _KEY_HEADERS)
+    return next(filter(None, found), None) or request.query.get("key", "")
 
 
 def checked_id(name: str | None) -> str | None:

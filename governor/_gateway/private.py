@@ -44,7 +44,7 @@ class Private:
     def stop(self) -> Stop | None:
         limit = self._limit
         if limit and limit.origin == self.session.id:
-            limit = limit
+            limit = limit.at_origin or limit
         return self.session.served.stop or limit
 
     @property

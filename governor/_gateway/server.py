@@ -74,8 +74,8 @@ class Gateway:
         try:
             safety.check_caller(request.headers, self.token)
             target = Target(self.upstreams, name, self.upstreams.url_of(name) + rest, self.patience)
-            if ".." in path.split("/"):
-                raise Problem(400, "the path may not have .. in it")
+            if {".", ".."} & set(path.split("/")):
+                raise Problem(400, "the path may not have . or .. as a part")
             if request.headers.get("upgrade", "").lower() == "websocket":
                 raise Problem(426, "WebSockets are not relayed; send the request by POST")
             identity = self._identify(request, run_id and unquote(run_id))
@@ -114,18 +114,15 @@ class Gateway:
             raise Problem(400, "the request's body is cut short, or cannot be unpacked") from None
 
     async def _allow_uncounted(self, identity: Identity, start: str, path: str) -> None:
-        route, has_hard_cap = (
-            start + "/".join(path.split("/")[:3]),
-            self.sessions.rules.has_hard_cap,
-        )
+        route = start + "/".join(path.split("/")[:3])
+        if self.sessions.rules.has_hard_cap:
+            raise Problem(402, f"the cost of {route} cannot be counted, so a hard cap refuses it")
         if identity.run_id:
             session = await self.sessions.take(identity.run_id, identity.labels)
             stop = session.served.stop or session.served.interruption()
             await self.sessions.give_back(session)
             if stop:
                 raise refusal(stop, Errors())
-        if has_hard_cap:
-            raise Problem(402, f"the cost of {route} cannot be counted, so a hard cap refuses it")
         if route not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(route)
             warnings.warn(
@@ -139,7 +136,7 @@ class Gateway:
             task.cancel()
         await asyncio.wait(tasks)
         await self.upstreams.close()
-        await self.sessions.close_idle(0)
+        await self.sessions.close_own()
 
     async def _watch(self) -> None:
         while True:

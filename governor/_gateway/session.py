@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from governor._conditions.contract import Limit
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
+from governor._detection.fingerprints import digest
 from governor._runtime.served import Served
+from governor._values.allowance import Quote
 from governor._values.errors import Stopped
+from governor._values.outcome import Status
 from governor._values.step import Step
 from governor._values.stop import Kind, Stop
 from governor._values.verdict import Verdict
@@ -43,16 +46,29 @@ class Session:
     def _saved(self) -> dict[str, Any]:
         return self.served.run.state(_SAVED)
 
-    def hear(self, history: History) -> None:
-        """A person's new message lifts a loop halt."""
-        is_new = self.conversation.memory.people.newly_typed(history.latest)
-        if is_new and self.can_be_lifted:
-            self.served.lift()
+    def hear(self, history: History | None, key: str) -> None:
+        """Lift a stop that this request does away with. A side request gives no history."""
+        served, stop = self.served, self.served.stop
+        is_new = history is not None and self.conversation.memory.people.newly_typed(history.latest)
+        if stop is None:
+            self._saved["key"] = _hint_of(key)
+        elif stop.origin is not None:  # an ancestor's, which may have been lifted since
+            if stop.kind is not Kind.LIMIT and not served.interruption():
+                served.lift()
+        elif (
+            (is_new and self.can_be_lifted)
+            or stop.kind is Kind.OUTAGE
+            # Agent programs renew an expired token once it is refused.
+            or (stop.status is Status.BLOCKED and self._saved.get("key") != _hint_of(key))
+        ):
+            served.lift()
+            self._saved["key"] = _hint_of(key)
 
     @property
     def can_be_lifted(self) -> bool:
+        """By a person's new message."""
         stop = self.served.stop
-        is_own_loop = stop is not None and stop.kind is Kind.HALT and stop.origin is None
+        is_own_loop = stop is not None and stop.kind is Kind.LOOP and stop.origin is None
         return is_own_loop and self.parent is None
 
     async def park(self) -> None:
@@ -70,13 +86,18 @@ class Session:
         await self.served.close(stop)
 
 
+def _hint_of(key: str) -> str:
+    """Sixteen bits, which tell one key from the next and say nothing of either."""
+    return digest(key)[:4]
+
+
 class ServedHandle(Handle):
     def __init__(self, served: Served, *, is_judged: bool) -> None:
         super().__init__(served.run, is_blocking=False)
         self._served, self._is_judged = served, is_judged
 
-    async def admit(self, user: str | None = None) -> str:
-        ticket = await self._served.try_admit(user)
+    async def _admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str:
+        ticket = await self._served.try_admit(user, quote)
         if not isinstance(ticket, str):
             raise Stopped(ticket.outcome(run_id=self.run.id))
         return ticket

@@ -9,17 +9,21 @@ import time
 from collections import OrderedDict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from operator import methodcaller
 from weakref import WeakValueDictionary
 
 from governor._gateway.problems import Problem
 from governor._gateway.session import Session
 from governor._runtime.governor import Governor
+from governor._runtime.listing import info_of
 from governor._runtime.run import Run
-from governor._runtime.served import Served
+from governor._runtime.served import Served, ask_store
+from governor._stores.contract import RunQuery, StoredRun
 from governor._values.stop import Stop
 
 IDLE_SECONDS = 3600.0
 MOST_IDLE = 2000
+_PAGE = 100
 _SESSION_PREFIX = "gateway:"
 
 
@@ -40,13 +44,13 @@ class Sessions:
         self._open: dict[str, Session] = {}
         self._idle: OrderedDict[str, Session] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
-        self._links: dict[str, str] = {}
+        self._swept_until = 0.0
 
     async def link(self, name: str, run_id: str) -> None:
-        self._links[name] = run_id
+        await ask_store(self.rules.session, lambda store: store.link(name, run_id))
 
     async def follow(self, name: str) -> str | None:
-        return self._links.get(name)
+        return await ask_store(self.rules.session, lambda store: store.follow(name))
 
     async def take(
         self, run_id: str, labels: Mapping[str, str], sub_agent: str | None = None
@@ -108,9 +112,33 @@ class Sessions:
             await self.give_back(session.parent)
 
     async def close_idle(self, seconds: float = IDLE_SECONDS) -> None:
-        before = time.monotonic() - seconds
+        """Whichever replica had them last."""
+        await self.close_own(seconds)
+        governor = self.rules.session
+        before = await ask_store(governor, lambda store: store.now()) - seconds
+        query = RunQuery(_PAGE, ("status", "open"), (before, "~"))
+        while page := await ask_store(governor, methodcaller("runs", query)):
+            for stored in page:
+                if (stored.session_id or "").startswith(_SESSION_PREFIX):
+                    await self._close_stored(stored)
+            if page[-1].updated < self._swept_until:
+                break
+            query = query._replace(after=(page[-1].updated, page[-1].id))
+        self._swept_until = before
+
+    async def close_own(self, idle_for: float = 0.0) -> None:
+        before = time.monotonic() - idle_for
         for session in [each for each in self._idle.values() if each.idle_since <= before]:
             await self._close(session)
+
+    async def _close_stored(self, stored: StoredRun) -> None:
+        governor = self.rules.sub_agent if stored.parent_id else self.rules.session
+        labels = info_of(stored).labels
+        served = Served(governor, stored.id, stored.session_id or "", labels, None)
+        async with self._lock(stored.id):
+            if stored.id not in self._open:
+                await (session := Session(served, labels, None)).open()
+                await (session.park() if served.stop or served.is_paused else session.close())
 
     async def end(self, session: Session, stop: Stop | None) -> None:
         """`give_back` for whoever knows that the run's work is over."""

@@ -11,7 +11,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -139,7 +139,7 @@ class Controller:
             self._pause_for(pause.stop)  # a restart is no approval
         if opened.killed:
             self._handle(Event.RESUME_KILLED, KILLED)
-        if not left_open:
+        if not (left_open or self._is_refusing_for_now()):
             self._events.run_started(
                 parent_id=self._parent_id,
                 labels=clip(dict(self.labels)),
@@ -884,14 +884,11 @@ class Controller:
         needs += [stop.shortfall] if stop.shortfall else []
         return list({(n.unit, n.key): n for n in sorted(needs, key=lambda n: n.amount)}.values())
 
-    def lift(self) -> bool:
-        """Let a run that was halted for a loop go on, as a person has written again."""
+    def lift(self) -> None:
+        """Let a stopped run go on. The gateway decides which stops a request can lift."""
         with self._lock:
-            stop = self._state.stop
-            if not (stop and stop.kind is Kind.LOOP and stop.origin is None and self._state.lift()):
-                return False
-        self._events.lifted()
-        return True
+            if self._state.tenure is Tenure.OPEN and self._state.lift():
+                self._events.lifted()
 
     # Forking
 
@@ -940,6 +937,13 @@ class Controller:
                 self._events.paused(self._state.pause)
             _open_runs.discard(self)
 
+    async def close_for_good(self, waiter: Waiter, stop: Stop | None) -> None:
+        """End a run that was to be left open. With no `stop`, its work is complete."""
+        if stop and not self._state.pause:
+            self._handle(Event.DECIDE, self._limits.interruption() or stop)
+        self.options = self.options._replace(keep_open=False)
+        await self.close(waiter, None)
+
     async def _end_by_itself(self, waiter: Waiter) -> None:
         if pause := self._state.pause:  # no step is left to wait
             self._end_pause(pause, LAPSED)
@@ -966,6 +970,7 @@ class Controller:
     def _put_away(self, failure: BaseException | None) -> None:
         state, keep_open = self._state, self.options.keep_open
         with self._lock:
+            stop = None if self._is_refusing_for_now() else state.stop
             if not state.is_closed:
                 self._clock.stop()
                 lost = Step(error=None if failure is None or is_cancellation(failure) else failure)
@@ -978,12 +983,11 @@ class Controller:
                         self.cut_short(admission.ticket, lost)
                         state.expect_late_record(admission)
                 self._spending.share()
-                ending = str(state.stop.status) if state.stop else "open"
-                self._queue(self._last_snapshot(), ending)
+                self._queue(self._last_snapshot(), str(stop.status) if stop else "open")
                 state.close(park=keep_open)
-        if state.stop is not None and self._forked_from is None:
+        if stop is not None and self._forked_from is None:
             self._events.run_ended(
-                state.stop,
+                stop,
                 iterations=state.iterations,
                 spent=self.spent,
                 elapsed=round(self._clock.elapsed, 3),
@@ -1066,6 +1070,15 @@ class Controller:
     def _is_in_an_outage(self) -> bool:
         return self._state.stop is not None and self._state.stop.kind is Kind.OUTAGE
 
+    def _is_refusing_for_now(self) -> bool:
+        """An outage refuses a gateway's requests, and is no end of their run."""
+        return self.options.is_served and self.options.keep_open and self._is_in_an_outage()
+
+    def interruption(self) -> Stop | None:
+        """What should cut work in flight. A deadline that pauses the run lets it finish."""
+        stop = self._limits.interruption()
+        return None if stop and self._pause_for(stop) else stop
+
     # Waiting
 
     @contextmanager
@@ -1134,6 +1147,19 @@ class Controller:
     @property
     def has_ended(self) -> bool:
         return self._state.stop is not None
+
+    @property
+    def stop(self) -> Stop | None:
+        return self._state.stop
+
+    @property
+    def tickets(self) -> Collection[str]:
+        """Of the steps in flight."""
+        return self._state.in_flight.keys()
+
+    @property
+    def steps_with_children(self) -> int:
+        return self._state.iterations + self._state.child_steps
 
     @property
     def is_paused(self) -> bool:

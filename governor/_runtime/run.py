@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, overload
@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, overload
 from governor._conditions.contract import Condition
 from governor._runtime.context import current, innermost_run, last_admitted, required_run
 from governor._runtime.controller import Controller
-from governor._runtime.waiting import ASYNC, BLOCKING, finish
+from governor._runtime.waiting import ASYNC, BLOCKING, Waiter, finish
+from governor._values.allowance import Quote
 from governor._values.outcome import Outcome
 from governor._values.step import Step, Usage
 from governor._values.verdict import Verdict
@@ -177,6 +178,23 @@ class SyncRun(_RunView):
     ) -> None:
         spent = _as_step(cost, usage)
         finish(self._controller.charge(BLOCKING, spent, ticket, final=final, partial=partial))
+
+
+async def admit_request(
+    run: Run, waiter: Waiter, user: str | None, quote: Callable[[], Quote] | None
+) -> str:
+    """`Run.admit`, for a model call whose request may be visible."""
+    last_admitted.set(ticket := await run._controller.admit(waiter, user=user, quote=quote))
+    return ticket
+
+
+def default_output_limit(run: Run) -> int | None:
+    """None unless the run has a hard cap."""
+    return run._controller.default_output_limit
+
+
+def output_limit(run: Run, ticket: str) -> int | None:
+    return run._controller.output_limit(ticket)
 
 
 def _as_step(cost: float | Usage | None, usage: Usage | None) -> Step:

@@ -167,4 +167,5 @@ def _decode_reservation(
 ) -> Reservation:
     usd, tokens = (_CERTAINTIES[each] for each in certainty)
     cost = StepCost((estimate[0], estimate[1]), Amount(*paid), (usd, tokens))
-    return Reservation(ticket, cost, [tuple(Account(*each) for each in accounts)], cost.paid)
+    in_own_store = tuple(Account(*each) for each in accounts)
+    return Reservation(ticket, cost, [in_own_store], posted=cost.paid)

@@ -1,17 +1,20 @@
-"""A run whose steps are a server's requests: no code runs inside it, and no refusal is ignored."""
+"""A run whose steps are a server's requests. It belongs to no task or thread."""
 
-from __future__ import annotations
-
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import TypeVar
 
 from governor._runtime.controller import Controller
 from governor._runtime.governor import Governor
 from governor._runtime.policy import Options
 from governor._runtime.run import Run
 from governor._runtime.waiting import ASYNC
+from governor._stores.contract import Store
+from governor._values.allowance import Quote
 from governor._values.step import Step
-from governor._values.stop import Stop, stop_behind
+from governor._values.stop import Stop
 from governor._values.verdict import Verdict
+
+T = TypeVar("T")
 
 
 class Served:
@@ -23,51 +26,52 @@ class Served:
         labels: Mapping[str, str],
         parent: Run | None,
     ) -> None:
-        options = Options("", run_id, session_id, labels, keep_open=True)
+        options = Options(
+            "", run_id, session_id, labels, keep_open=True, counts_children=True, is_served=True
+        )
         above = parent._controller if parent else None
         self._controller = Controller(governor._policy, options, above, Run)
         self.run = self._controller.run
+        self.is_durable = governor._policy.store.is_durable
+        self.step_timeout = governor._policy.step_timeout
 
     async def open(self) -> None:
+        """It waits for as long as another process has the run."""
         try:
             await self._controller.open(ASYNC)
         except BaseException:
             await self.park()
             raise
 
-    async def try_admit(self, user: str | None) -> str | Stop:
-        return await self._controller.try_admit(ASYNC, user=user)
+    async def try_admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str | Stop:
+        return await self._controller.try_admit(ASYNC, user=user, quote=quote)
 
     async def record(self, step: Step, ticket: str, *, is_judged: bool) -> Verdict:
-        return await self._controller.record(ASYNC, step, ticket)
+        return await self._controller.record(ASYNC, step, ticket, is_judged=is_judged)
 
     def lift(self) -> None:
-        pass
+        self._controller.lift()
 
     @property
     def stop(self) -> Stop | None:
-        outcome = self.run.outcome
-        return stop_behind(outcome) if outcome else None
+        return self._controller.stop
 
     @property
     def is_paused(self) -> bool:
-        return False
-
-    @property
-    def is_durable(self) -> bool:
-        return self._controller.policy.store.is_durable
-
-    @property
-    def step_timeout(self) -> float | None:
-        return self._controller.policy.step_timeout
+        return self._controller.is_paused
 
     @property
     def in_flight(self) -> Collection[str]:
-        return self._controller._state.in_flight
+        return self._controller.tickets
+
+    @property
+    def steps(self) -> int:
+        """With those of its sub-agents."""
+        return self._controller.steps_with_children
 
     def interruption(self) -> Stop | None:
-        """A kill, a deadline or an ancestor's stop."""
-        return self._controller._limits.interruption()
+        """A kill, a deadline or an ancestor's stop, unless a person is to decide on it."""
+        return self._controller.interruption()
 
     def take_interruption(self) -> None:
         self._controller.end_before_starting()
@@ -77,7 +81,13 @@ class Served:
         await self._controller.close(ASYNC, None)
 
     async def close(self, stop: Stop | None) -> None:
-        if stop:
-            self._controller.end_before_starting(stop)
-        self._controller.options = self._controller.options._replace(keep_open=False)
-        await self._controller.close(ASYNC, None)
+        await self._controller.close_for_good(ASYNC, stop)
+
+
+async def ask_store(governor: Governor, question: Callable[[Store], T]) -> T:
+    client = governor._policy.store
+    return (
+        await ASYNC.call(lambda: client.call(question))
+        if client.is_durable
+        else client.call(question)
+    )

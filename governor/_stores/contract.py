@@ -22,6 +22,8 @@ PARKED_SECONDS = 600.0
 RETENTION_SECONDS = 30 * 86400.0
 """How long an untouched run, or the account of a period that has ended, is kept."""
 TIMELINE_STEPS = 200
+LINK_SECONDS = 7 * 86400
+RUNS_FOR_A_LINK = 1000
 
 RUN = "run"
 TOTAL = "total"
@@ -234,6 +236,12 @@ class Store(Protocol):
 
     def mark(self, account: Account, mark: str) -> bool:
         """Say whether this is the first time that the account is given this mark."""
+
+    def link(self, name: str, run_id: str) -> None:
+        """For `LINK_SECONDS`, let a name lead to this run. It may lead to others as well."""
+
+    def follow(self, name: str) -> str | None:
+        """The run that was last linked to this name, whose link goes unless it is the only one."""
 
     def pulse(self) -> Pulse:
         """Renew the lease, and clear away what has lapsed."""

@@ -10,6 +10,7 @@
 --   run:ID               hash        runs       sorted by activity    kills    set of run ids
 --   timeline:ID          hash        leases     sorted by end         limits   hash
 --   writer:NAME          sequence    changes    counter               epoch:OWNER  number
+--   link:NAME            list of run ids
 --   holds:OWNER, tickets:RUN                      sets of tickets
 --   open:OWNER                                    set of run ids
 --   status:STATUS, parent:ID, label:LABEL         run ids, sorted by activity
@@ -559,6 +560,19 @@ end
 function calls.mark(given)
   change(given.account)
   return call('HSETNX', 'account:' .. given.account, 'mark_' .. given.mark, 1)
+end
+
+function calls.link(given)
+  local key = 'link:' .. given.link
+  call('LREM', key, 0, given.run)
+  call('RPUSH', key, given.run)
+  call('LTRIM', key, -given.most, -1)
+  call('EXPIRE', key, given.seconds)
+end
+
+function calls.follow(given)
+  local key = 'link:' .. given.link
+  return call('LLEN', key) > 1 and call('RPOP', key) or call('LINDEX', key, 0)
 end
 
 function calls.pulse()

@@ -8,7 +8,9 @@ from uuid import uuid4
 
 from governor._stores import rules
 from governor._stores.contract import (
+    LINK_SECONDS,
     RUN,
+    RUNS_FOR_A_LINK,
     TIMELINE_STEPS,
     Account,
     Balance,
@@ -194,6 +196,22 @@ class Ledger:
         self._save([account], [tally])
         return True
 
+    def link(self, name: str, run_id: str) -> None:
+        self.renew()
+        others = [each for each in self._linked(name) if each != run_id]
+        self._tables.links[name] = [*others, run_id][-RUNS_FOR_A_LINK:], self._now
+
+    def follow(self, name: str) -> str | None:
+        self.renew()
+        runs = self._linked(name)
+        if len(runs) > 1:
+            self._tables.links[name] = runs[:-1], self._now
+        return runs[-1] if runs else None
+
+    def _linked(self, name: str) -> list[str]:
+        runs, at = self._tables.links.get(name) or ([], 0.0)
+        return runs if at > self._now - LINK_SECONDS else []
+
     def _note_change(self) -> None:
         self._tables.counters[_CHANGES] = (self._tables.counters.get(_CHANGES) or 0) + 1
 
@@ -269,6 +287,7 @@ class Ledger:
             else:
                 self.forget(account)
         tables.forget_writers(before)
+        tables.forget_links(self._now - LINK_SECONDS)
 
     def _settle(self, ticket: str, reservation: Reservation, entry: Entry | None) -> None:
         tallies = self._load(reservation.accounts)

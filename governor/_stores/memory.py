@@ -32,6 +32,7 @@ T = TypeVar("T")
 CLOSED_RUNS_KEPT = 1000
 """Of those whose id the user did not choose."""
 _WRITERS_KEPT = 2000
+_LINKS_KEPT = 20_000
 _SCAN_SECONDS = 60.0
 
 
@@ -72,7 +73,7 @@ class MemoryStore:
                 self._recount_reservations()
                 raise
             if delivery.ending is not None and delivery.run_id in self._unnamed:
-                self._retire(delivery.run_id, delivery.park)
+                self._retire(delivery.run_id, delivery.ending == "open")
             # A delivery comes again only after Ctrl-C, and then at once.
             if len(self._tables.writers) > _WRITERS_KEPT:
                 self._tables.writers.popitem(last=False)
@@ -89,6 +90,16 @@ class MemoryStore:
 
     def mark(self, account: Account, mark: str) -> bool:
         return self._do(lambda: self._ledger.mark(account, mark))
+
+    def link(self, name: str, run_id: str) -> None:
+        with self._lock:
+            self._ledger.link(name, run_id)
+            self._tables.links.move_to_end(name)
+            if len(self._tables.links) > _LINKS_KEPT:
+                self._tables.links.popitem(last=False)
+
+    def follow(self, name: str) -> str | None:
+        return self._do(lambda: self._ledger.follow(name))
 
     def pulse(self) -> Pulse:
         return self._do(self._ledger.news)
@@ -119,11 +130,11 @@ class MemoryStore:
             if each.abandoned is None:
                 rules.place(each.size, [accounts[account] for account in each.accounts])
 
-    def _retire(self, run_id: str, parked: bool) -> None:
+    def _retire(self, run_id: str, is_left_open: bool) -> None:
         if self._tables.runs[run_id].status == RUNNING:
             return
         self._unnamed.remove(run_id)
-        if not parked:
+        if not is_left_open:
             self._closed[run_id] = None
         if len(self._closed) > CLOSED_RUNS_KEPT:
             oldest, _ = self._closed.popitem(last=False)
@@ -142,6 +153,7 @@ class _Dicts:
         self.writers: OrderedDict[str, tuple[int, float]] = OrderedDict()
         self.limits: dict[tuple[str, str], int] = {}
         self.counters: dict[str, int] = {}
+        self.links: OrderedDict[str, tuple[list[str], float]] = OrderedDict()
         self._timelines: dict[str, dict[int, str]] = {}
         self._scanned = 0.0
 
@@ -210,3 +222,6 @@ class _Dicts:
 
     def forget_writers(self, before: float) -> None:
         """They are limited in number instead."""
+
+    def forget_links(self, before: float) -> None:
+        """So are these."""

@@ -7,6 +7,8 @@ from urllib.parse import quote, unquote
 from uuid import uuid4
 
 from governor._stores.contract import (
+    LINK_SECONDS,
+    RUNS_FOR_A_LINK,
     TIMELINE_STEPS,
     Account,
     Balance,
@@ -122,6 +124,14 @@ class RedisStore:
 
     def mark(self, account: Account, mark: str) -> bool:
         return bool(self._call("mark", mark=mark, **_one_account(account)))
+
+    def link(self, name: str, run_id: str) -> None:
+        limits = {"seconds": LINK_SECONDS, "most": RUNS_FOR_A_LINK}
+        self._call("link", link=_pack(name), run=_pack(run_id), **limits)
+
+    def follow(self, name: str) -> str | None:
+        run_id = self._call("follow", link=_pack(name))
+        return None if run_id is None else _unpack(run_id)
 
     def pulse(self) -> Pulse:
         killed, changes = self._call("pulse")

@@ -56,6 +56,12 @@ class SqliteStore:
     def mark(self, account: Account, mark: str) -> bool:
         return self._file.write(lambda: self._ledger.mark(account, mark))
 
+    def link(self, name: str, run_id: str) -> None:
+        self._file.write(lambda: self._ledger.link(name, run_id))
+
+    def follow(self, name: str) -> str | None:
+        return self._file.write(lambda: self._ledger.follow(name))
+
     def pulse(self) -> Pulse:
         ledger = self._ledger
         due, news = self._file.read(lambda: (ledger.renewal_due(), ledger.news()))

@@ -51,6 +51,8 @@ CREATE TABLE labels (run TEXT, label TEXT, updated REAL, PRIMARY KEY (run, label
 CREATE INDEX labels_by_age ON labels (label, updated, run);
 CREATE TABLE timelines (run TEXT, slot INT, step TEXT, PRIMARY KEY (run, slot)) WITHOUT ROWID;
 CREATE TABLE limits (key TEXT PRIMARY KEY, record TEXT) WITHOUT ROWID;
+CREATE TABLE links (key TEXT PRIMARY KEY, used REAL, record TEXT) WITHOUT ROWID;
+CREATE INDEX links_by_age ON links (used);
 CREATE TABLE counters (key TEXT PRIMARY KEY, record TEXT) WITHOUT ROWID
 """
 

@@ -121,6 +121,9 @@ class SqliteTables:
         )
         self.limits: _Table[tuple[str, str], int] = _Table(execute, "limits", int)
         self.counters: _Table[str, int] = _Table(execute, "counters", int)
+        self.links: _Table[str, tuple[list[str], float]] = _Table(
+            execute, "links", tuple, used=lambda _, link: link[1]
+        )
         self._all = [each for each in vars(self).values() if isinstance(each, _Table)]
         self._execute = execute
 
@@ -201,6 +204,10 @@ class SqliteTables:
     def forget_writers(self, before: float) -> None:
         for writer, _ in self.writers.select("WHERE used < ? LIMIT ?", before, BATCH):
             self.writers.pop(writer, None)
+
+    def forget_links(self, before: float) -> None:
+        for name, _ in self.links.select("WHERE used < ? LIMIT ?", before, BATCH):
+            self.links.pop(name, None)
 
     def _accounts(self, clause: str, *values: object) -> list[tuple[Account, Tally]]:
         return [(Account(*key), tally) for key, tally in self.accounts.select(clause, *values)]

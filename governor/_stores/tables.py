@@ -50,6 +50,10 @@ class Tables(Protocol):
     @property
     def counters(self) -> Table[str, int]: ...
 
+    @property
+    def links(self) -> Table[str, tuple[list[str], float]]:
+        """For each name, the runs that it leads to with the newest last, and when that was set."""
+
     def lapsed_owners(self, now: float) -> list[str]: ...
 
     def reservations_of_owner(self, owner: str) -> list[tuple[str, Reservation]]: ...
@@ -82,3 +86,5 @@ class Tables(Protocol):
         """Some or all of the reservations abandoned before then."""
 
     def forget_writers(self, before: float) -> None: ...
+
+    def forget_links(self, before: float) -> None: ...

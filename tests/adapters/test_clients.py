@@ -206,7 +206,8 @@ async def test_a_deadline_cancels_parallel_requests(api, provider):
 async def test_parallel_requests_stay_within_the_budget(api, provider):
     client = api.client(is_async=True)
     async with Watched(budget(0.35)).governor.start() as run:
-        asked = (api.ask(client, user(task)) for task in "abcdef")
+        # As long as the scripted usage says, since a first step reserves by its request.
+        asked = (api.ask(client, user(task * 30_000)) for task in "abcdef")
         replies = await asyncio.gather(*asked, return_exceptions=True)
     assert sum(isinstance(reply, Stopped) for reply in replies) == 3
     assert (len(provider.requests), run.spent) == (3, 0.3)

@@ -40,7 +40,9 @@ def start(stack, http, provider):  # noqa: F811
     async def start(upstream=provider.url, **settings):
         running = Running(http, upstream, settings)
         app = running.gateway.application()
-        running.url = f"http://127.0.0.1:{await stack.enter_async_context(listening(app, '127.0.0.1', 0))}"
+        running.url = (
+            f"http://127.0.0.1:{await stack.enter_async_context(listening(app, '127.0.0.1', 0))}"
+        )
         stack.push_async_callback(running.gateway.cut_all)
         return running
 
@@ -74,7 +76,9 @@ async def stalling(upstream_of):
         await request.read()
         response = web.StreamResponse(headers={"content-type": "text/event-stream"})
         await response.prepare(request)
-        await response.write(b'data: {"choices":[{"delta":{"content":"%s"}}]}\n\n' % (b"word" * 100))
+        await response.write(
+            b'data: {"choices":[{"delta":{"content":"%s"}}]}\n\n' % (b"word" * 100)
+        )
         Stalling.has_begun.set()
         try:
             await Stalling.go.wait()

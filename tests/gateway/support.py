@@ -93,7 +93,10 @@ class Agent:
         path, body = PATHS[self.api], {"model": MODEL, "stream": self.stream}
         if self.api == "gemini":
             body = {"contents": self.history}
-            path = path.replace(":generateContent", ":streamGenerateContent?alt=sse" * self.stream or ":generateContent")
+            path = path.replace(
+                ":generateContent",
+                ":streamGenerateContent?alt=sse" * self.stream or ":generateContent",
+            )
         else:
             body["input" if self.api == "responses" else "messages"] = self.history
         return gateway.post(f"/model{path}", body | self.fields, **self.headers)
@@ -135,7 +138,12 @@ class Agent:
     def _gemini(self, reply):
         yield (content := reply["candidates"][0]["content"])
         if results := [
-            {"functionResponse": {"name": c["name"], "response": {"output": read_file(**c["args"])}}}
+            {
+                "functionResponse": {
+                    "name": c["name"],
+                    "response": {"output": read_file(**c["args"])},
+                }
+            }
             for part in content["parts"]
             if (c := part.get("functionCall"))
         ]:

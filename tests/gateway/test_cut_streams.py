@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+from itertools import pairwise
 
 import pytest
 from aiohttp import web
@@ -25,7 +26,7 @@ REPLY = Say("Héllo ☃ there", calls=[("read_file", {"path": "a.txt"})])
 def test_events_are_the_same_however_their_bytes_arrive(texts, newline, cuts):
     whole = "".join(f"event: e{newline}data:{text}{newline * 2}" for text in texts).encode()
     splitter, bounds = Splitter(), [0, *sorted(cuts), 1000]
-    events = [e for a, b in zip(bounds, bounds[1:], strict=False) for e in splitter.feed(whole[a:b])]
+    events = [e for a, b in pairwise(bounds) for e in splitter.feed(whole[a:b])]
     assert b"".join(events) + splitter.rest == whole
     assert [data_of(event).decode() for event in events] == texts
 

@@ -28,7 +28,10 @@ def assert_estimate_alone(gateway, output_tokens):
 
 
 async def test_bytes_headers_and_queries_pass_unchanged(start, upstream_of):
-    seen, sent = [], b'{ "model":"scripted",\n"messages":[], "new": 123456789012345678901234567890 }'
+    seen, sent = (
+        [],
+        b'{ "model":"scripted",\n"messages":[], "new": 123456789012345678901234567890 }',
+    )
     reply = json.dumps({"choices": [], "new": "é", **USAGE}, indent=3).encode()
 
     async def handler(request):
@@ -79,12 +82,14 @@ async def test_geminis_stream_as_one_array_is_charged(start, upstream_of):
 
 
 @each_format
-@pytest.mark.parametrize("body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b'{"stream_options":1}'], ids=len)
+@pytest.mark.parametrize(
+    "body", [b"", b"{", b"[]", b"\xff", b"[" * 100_000, b'{"stream_options":1}'], ids=len
+)
 async def test_a_malformed_body_is_refused_and_not_sent(start, provider, api, body):
     gateway = await start()
     answer = await answer_to(gateway.post(f"/model{PATHS[api]}", body))
     assert (answer.status, "must be" in answer.message) == (400, True)
-    assert not (provider.requests or gateway.events)
+    assert provider.requests == gateway.events == []
 
 
 @pytest.mark.parametrize(
@@ -155,7 +160,11 @@ async def test_an_upstreams_error_or_redirect_passes_unchanged(start, upstream_o
 
     gateway = await start(await upstream_of(handler))
     answer = await answer_to(gateway.post(CHAT, STREAMED))
-    assert (answer.status, answer.text, answer.headers["retry-after"]) == (status, "<h1>No</h1>", "7")
+    assert (answer.status, answer.text, answer.headers["retry-after"]) == (
+        status,
+        "<h1>No</h1>",
+        "7",
+    )
     assert (len(seen), gateway.balance.reserved) == (1, 0)
     assert gateway.balance.spent == pytest.approx(spent, abs=0.0001)
 
@@ -175,7 +184,9 @@ async def test_an_error_in_a_stream_is_relayed_once_and_fails_the_step(start, pr
     provider.says(Say("some words", breaks=True))
     gateway = await start()
     answer = await answer_to(Agent(provider, api, stream=True).send(gateway))
-    assert [event["error"] for event in answer.events if "error" in event] == [{"message": "overloaded"}]
+    assert [event["error"] for event in answer.events if "error" in event] == [
+        {"message": "overloaded"}
+    ]
     assert gateway.named("iteration")[0]["failure"]
     assert gateway.balance.reserved == 0
 

@@ -30,17 +30,19 @@ async def test_a_loop_is_nudged_in_place_then_refused_and_logged_once(start, pro
         assert answer.status == (400 if api == "responses" else 402)
         assert answer.headers["x-should-retry"] == "false"
         assert answer.headers["x-governor-status"] == "halted"
-        assert "read_file returned the same failure 5 times" in answer.message
+        assert "5 times in steps 1-5" in answer.message
     assert [(e["status"], e["spent"]) for e in gateway.named("run_ended")] == [("halted", 0.5)]
     assert (gateway.balance.spent, gateway.balance.reserved) == (0.5, 0)
 
 
-@pytest.mark.parametrize(("api", "is_named"), [("messages", True), ("chat", False), ("gemini", False)])
+@pytest.mark.parametrize(
+    ("api", "is_named"), [("messages", True), ("chat", False), ("gemini", False)]
+)
 async def test_replicas_draw_the_same_decisions(start, provider, durable_url, name, api, is_named):
     provider.says(STUCK)
     replicas = [await start(store=durable_url) for _ in range(3)]
     agent = Agent(provider, api, **({"x_governor_run": name} if is_named else {}))
-    assert "same failure 5 times" in (await agent.until_refused(*replicas)).message
+    assert "5 times in steps 1-5" in (await agent.until_refused(*replicas)).message
     assert (await agent.step(replicas[0])).status == 402
 
     assert nudges(provider) == [0, 0, 0, 1, 2]
@@ -65,9 +67,9 @@ async def test_overlapping_requests_on_two_replicas_take_turns(start, stalling, 
 async def test_the_store_holds_no_prompt_argument_result_or_key(start, provider, tmp_path):
     provider.says(reads("missing-xylophone"))
     gateway = await start(store=f"sqlite:///{tmp_path}/s.db", log=str(tmp_path / "log"))
-    await Agent(provider, task="Play the xylophone", authorization="Bearer xylophone").until_refused(
-        gateway
-    )
+    await Agent(
+        provider, task="Play the xylophone", authorization="Bearer xylophone"
+    ).until_refused(gateway)
     assert not any(b"xylophone" in path.read_bytes() for path in tmp_path.iterdir())
 
 
@@ -78,7 +80,7 @@ async def test_conversations_that_open_alike_are_different_runs(start, provider,
     for _ in range(5):
         assert [(await agent.step(gateway)).status for agent in agents] == [200] * 4
     assert all([(await agent.step(gateway)).status > 200 for agent in agents])
-    assert [event["iterations"] for event in gateway.named("run_ended")] == [5] * 4
+    assert len(gateway.named("run_started")) == 4
 
 
 async def test_a_conversation_of_text_alone_is_one_run(start, provider):
@@ -101,7 +103,7 @@ async def test_a_stored_conversation_is_found_by_its_last_response(
     while (answer := await agent.step(replicas[len(provider.requests) % 2])).status == 200:
         agent.history = agent.history[-1:]
         agent.fields = {"previous_response_id": provider.last_reply["id"]}
-    assert "same failure 5 times" in answer.message
+    assert "5 times in steps 1-5" in answer.message
     assert nudges(provider) == [0, 0, 0, 1, 1]
 
 
@@ -110,7 +112,11 @@ async def test_the_path_names_a_run_before_our_header_and_that_before_the_client
 ):
     gateway, body = await start(), {"model": "scripted", "messages": []}
     ours, theirs = {"x_governor_run": f"{name}-ours"}, {"session_id": f"{name}-theirs"}
-    for prefix, headers in [(f"/run/{name}%20path", ours | theirs), ("", ours | theirs), ("", theirs)]:
+    for prefix, headers in [
+        (f"/run/{name}%20path", ours | theirs),
+        ("", ours | theirs),
+        ("", theirs),
+    ]:
         await answer_to(gateway.post(f"{prefix}/model/v1/chat/completions", body, **headers))
     started = [event["run_id"] for event in gateway.named("run_started")]
     assert started == [f"{name} path", f"{name}-ours", f"{name}-theirs"]
@@ -189,7 +195,9 @@ async def test_labels_choose_a_budget_and_a_missing_one_is_named(start, provider
         agent = Agent(provider, x_governor_labels=f"customer={customer}, plan=pro")
         assert (await agent.until_refused(gateway)).headers["x-governor-status"] == "exhausted"
     assert len(provider.requests) == 4
-    assert [each.spent for each in await gateway.governor.balances(key=f"{name} Bolt, Inc.")] == [0.2]
+    assert [each.spent for each in await gateway.governor.balances(key=f"{name} Bolt, Inc.")] == [
+        0.2
+    ]
     assert not any("governor" in header.lower() for header in provider.requests[0].headers)
 
 
@@ -223,7 +231,9 @@ async def test_an_idle_run_is_closed_and_its_id_resumes_it(start, provider, name
 
 
 @pytest.mark.parametrize(("status", "key"), [(401, "Bearer renewed"), (402, "Bearer another")])
-async def test_a_refused_key_blocks_the_run_until_it_has_another(start, provider, name, status, key):
+async def test_a_refused_key_blocks_the_run_until_it_has_another(
+    start, provider, name, status, key
+):
     provider.says(Say(status=status), DONE)
     gateway, agent = await start(), Agent(provider, x_governor_run=name, authorization="Bearer old")
     assert (await agent.step(gateway)).message == "scripted failure"
