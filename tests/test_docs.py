@@ -1,4 +1,4 @@
-"""Every Python sample in the docs runs, and every link in them leads somewhere."""
+"""Every Python sample in the docs runs, every link leads somewhere, and the reference is true."""
 
 import re
 import subprocess
@@ -6,6 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
+
+from tests import reference
+from tests.promises.surface import SNAPSHOT
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,3 +37,14 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"(?m)^#+ (.*)", linked.read_text().lower())
             assert anchor in {re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings}, target
+
+
+def test_the_reference_is_written_from_the_source():
+    assert reference.PAGE.read_text() == reference.render(), "run: python -m tests.reference"
+
+
+def test_the_reference_has_every_public_name():
+    page = reference.PAGE.read_text()
+    names = re.findall(r"(?m)^governor\.(?:\w+\.)?([a-zA-Z]\w*?)(?:_sync)?\b", SNAPSHOT.read_text())
+    assert len(names) > 100
+    assert [name for name in names if not re.search(rf"(`|`async |### ){name}\b", page)] == []

@@ -43,7 +43,8 @@ class Classification:
 class Classifier(Protocol):
     """Judges a run from its transcript. It may also have a `thresholds` attribute."""
 
-    async def classify(self, transcript: str) -> Classification: ...
+    async def classify(self, transcript: str) -> Classification:
+        """If it raises, the run goes on as if there were no classifier."""
 
 
 class ClassifierError(Exception):

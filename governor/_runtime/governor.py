@@ -139,7 +139,7 @@ class Governor:
         labels: Mapping[str, Any] | None = None,
         keep_open: bool = False,
     ) -> AbstractAsyncContextManager[Run, bool]:
-        """Open a run to drive yourself. The block absorbs the run's own `Stopped`."""
+        """Open a run to drive yourself. The `with` absorbs the run's own `Stopped`."""
         return Block(self._policy, _options(task, run_id, session_id, labels, keep_open))
 
     def start_sync(

@@ -103,6 +103,8 @@ class Lifecycles(RuleBasedStateMachine):
     def let_time_pass(self, alive, span):
         for backend in self.backends:
             backend.advance(getattr(LIFETIMES, span) * 1.01)
+        for store in self.stores[alive]:
+            store.pulse()  # the one that clears a run away may still tell of its kill
         self.ask(alive, "pulse")
 
     @invariant()
