@@ -1,16 +1,14 @@
 """One run in this process: the order of open, admit, charge, record and close.
 
-The controller holds the run's lock and knows its parent. It alone tells `RunState` of events, and
-it keeps no count of its own: steps are the state's, money is `Spending`'s, and verdicts are ranked
-in `decision.py`. Ctrl-C may arrive anywhere, so `cut_short` and `close` can be called again.
+The controller holds the run's lock and knows its parent. It keeps no count of its own: steps are
+`RunState`'s, money is `Spending`'s, and verdicts are ranked in `decision.py`. Ctrl-C may arrive
+anywhere, so `cut_short` and `close` can be called again.
 """
 
 from __future__ import annotations
 
-import math
 import os
 import threading
-import time
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -20,40 +18,38 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from governor._conditions.contract import Condition, flattened
 from governor._escalation.transcript import render
-from governor._money.budgets import Size, raised
+from governor._money.budgets import Size
 from governor._money.spending import Obstacle, Reservation, Spending
-from governor._money.step_cost import StepCost
-from governor._money.ticker import Ticker
-from governor._runtime import decision, listing, saved_state
+from governor._runtime import decision, listing
 from governor._runtime.context import caller, enclosing, is_inside
 from governor._runtime.decision import CONTINUE, CUT_SHORT, KILLED, Ask, Decision, Facts
 from governor._runtime.escalation import Escalator, Occasion
 from governor._runtime.events import Events
 from governor._runtime.judging import Hearing, check_work
 from governor._runtime.limits import Clock, Limits
-from governor._runtime.pause import LAPSED, PAUSING, Pause, Ruling, Rulings
+from governor._runtime.pause import LAPSED
+from governor._runtime.pausing import Pausing
+from governor._runtime.payments import Payments
 from governor._runtime.policy import Options, Policy
 from governor._runtime.refusals import Refusals, Refused
-from governor._runtime.saved_state import LeftOpen, SavedState
-from governor._runtime.state import COUNTED, Admission, Event, Phase, RunState, Stage, Tenure
+from governor._runtime.saving import Saving
+from governor._runtime.state import COUNTED, Admission, Event, Phase, RunState, Tenure
 from governor._runtime.waiting import (
     ASYNC,
-    BLOCKING,
     Cancellation,
     Interrupted,
     Waiter,
     Work,
-    finish,
     waking,
 )
-from governor._stores.contract import LEASE_SECONDS, Opened, Opening
+from governor._stores.contract import Opened, Opening
 from governor._values.allowance import Quote
 from governor._values.clip import clip
 from governor._values.errors import Stopped, StoreError, is_cancellation
-from governor._values.money import NOTHING, dollars
+from governor._values.money import dollars
 from governor._values.outcome import Outcome, Status
 from governor._values.step import Step, Usage, stamped
-from governor._values.stop import Kind, Shortfall, Stop, stop_behind
+from governor._values.stop import Kind, Stop, stop_behind
 from governor._values.verdict import Verdict
 
 if TYPE_CHECKING:
@@ -61,12 +57,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-LONG_WAIT_SECONDS = 5.0
-LONGEST_WAIT_SECONDS = 600.0
-"""For reserved money, while nothing is spent. The steps that have it may be waiting for us."""
-
 _open_runs: set[Controller] = set()
-_paused_runs: set[Controller] = set()
 
 
 class Controller:
@@ -84,25 +75,52 @@ class Controller:
         self.run = run_for(self)
         self._parent_id = parent.id if parent else None
         self._ancestors: list[Controller] = [parent, *parent._ancestors] if parent else []
-        self._lock = threading.RLock()
-        self._mode, self._store = policy.mode, policy.store
-        self.may_pause = any(each.policy.pause for each in (self, *self._ancestors))
+        self._lock, self._mode, self._store = threading.RLock(), policy.mode, policy.store
         inherits_pauses = parent is not None and parent.may_pause
-        self._clock: Clock = Clock(
-            parent._clock.unpaused_time if parent and inherits_pauses else options.time
+        self.may_pause: bool = bool(policy.pause) or inherits_pauses
+        clock = Clock(parent._clock.unpaused_time if parent and inherits_pauses else options.time)
+        state = RunState(
+            policy.conditions, is_decorated=options.is_decorated, keep_open=options.keep_open
         )
-        self._state = RunState(policy.conditions, is_decorated=options.is_decorated)
-        limits, spending = (parent._limits, parent._spending) if parent else (None, None)
-        self._limits: Limits = Limits(policy, self.id, self._state, self._clock, options, limits)
-        self._spending: Spending = Spending(
-            self.id, self._writer, self._store, spending, alerts=policy.log.is_on
+        limits = Limits(policy, self.id, state, clock, options, parent._limits if parent else None)
+        spending = Spending(
+            self.id,
+            self._writer,
+            self._store,
+            parent._spending if parent else None,
+            alerts=policy.log.is_on,
         )
-        self._budgets, self._rulings = self._spending.budgets, Rulings(self._store, self.id)
-        self._events = Events(
-            policy.log, self.id, options.session_id, is_dry_run=self._mode.is_dry_run
+        events = Events(policy.log, self.id, options.session_id, is_dry_run=self._mode.is_dry_run)
+        payments = Payments(
+            self.id,
+            policy,
+            options,
+            state,
+            limits,
+            spending,
+            events,
+            self._fail,
+            parent._payments if parent else None,
         )
-        self._escalator = Escalator(
-            policy.classifier, policy.max_escalations, self._spending, self._events
+        self._clock: Clock = clock
+        self._limits: Limits = limits
+        self._spending: Spending = spending
+        self._payments: Payments = payments
+        self._state, self._events, self._budgets = state, events, spending.budgets
+        self._escalator = Escalator(policy.classifier, policy.max_escalations, spending, events)
+        self._saving = Saving(policy, options, state, clock, spending, payments, self._escalator)
+        self._pausing: Pausing = Pausing(
+            self.run,
+            policy,
+            self._lock,
+            state,
+            clock,
+            limits,
+            spending,
+            payments,
+            events,
+            self._save,
+            parent._pausing if parent else None,
         )
         self._refused_steps, self._refused_children = Refusals(1000), Refusals(10_000)
         self._loop = Cancellation()
@@ -122,21 +140,27 @@ class Controller:
         opened, left_open, pause = Opened(), None, None
         try:
             if taken := await self._take_from_store(waiter):
-                saved = self._resume(opened := taken)
+                saved = self._saving.resume(self.id, opened := taken)
                 left_open, pause = saved.left_open, saved.pause
             else:
                 self._fail(self._limits.interruption() or decision.OPEN_ELSEWHERE)
         except StoreError as error:
             self._fail(decision.store_failed(error))
-        self._bind_budgets()
-        if left_open and left_open.stop and await self._still_stands(waiter, left_open.stop):
+        self._payments.bind_budgets(self.run, may_be_raised=self.may_pause)
+        if not self._state.is_kept_open:
+            self._spending.keep_local_account()
+        if (
+            left_open
+            and left_open.stop
+            and await self._payments.still_stands(waiter, left_open.stop)
+        ):
             self._handle(Event.DECIDE, left_open.stop)
             self._events.ended_earlier()
         elif pause and pause.name:
             self._events.paused_earlier(pause)
-            self._pause(pause)
-        elif pause and await self._still_stands(waiter, pause.stop):
-            self._pause_for(pause.stop)  # a restart is no approval
+            self._pausing.begin(pause)
+        elif pause and await self._payments.still_stands(waiter, pause.stop):
+            self._pausing.pause_for(pause.stop)  # a restart is no approval
         if opened.killed:
             self._handle(Event.RESUME_KILLED, KILLED)
         if not (left_open or self._is_refusing_for_now()):
@@ -147,7 +171,7 @@ class Controller:
                 abandoned=len(opened.abandoned),
             )
         if pause:
-            await self._tend_pause(waiter)
+            await self._pausing.tend(waiter)
 
     def _adopt_child(self) -> None:
         self._spending.share()
@@ -158,7 +182,6 @@ class Controller:
                     admission.reservation.cost.note_child()
 
     async def _take_from_store(self, waiter: Waiter) -> Opened | None:
-        """Wait out another holder of the id: a hook that runs beside us, or a crashed process."""
         if any(each.id == self.id and each._store is self._store for each in self._ancestors):
             return None
         options, labels = self.options, listing.label_lines(self.labels)
@@ -166,92 +189,13 @@ class Controller:
         opening = Opening(
             self.id, self._writer, is_named, self._parent_id, options.session_id, labels
         )
-        patience = math.inf if options.is_served else 3 * LEASE_SECONDS
-        give_up_at, pause = time.monotonic() + patience, 0.005
-        while not (opened := await self._call(waiter, partial(self._store.open_run, opening))):
-            if time.monotonic() > give_up_at or self._limits.interruption():
-                break
-            await waiter.wakeup().wait(pause := min(pause * 2, 0.1))
-        return opened
-
-    def _resume(self, opened: Opened) -> SavedState:
-        try:
-            saved = saved_state.decode(opened.snapshot)
-        except (ValueError, LookupError, TypeError) as error:
-            raise StoreError(f"the saved state of run {self.id} is damaged") from error
-        left = saved.left_open or LeftOpen(None, None, [])
-        lapsed = [each for each in left.reservations if each.ticket in opened.abandoned]
-        in_flight = [
-            Admission(each, stage=Stage.ADMITTED if each in lapsed else Stage.INHERITED)
-            for each in left.reservations
-        ]
-        # The store has counted a lapsed step, and takes that back once it is recorded.
-        iterations = opened.steps + len(opened.abandoned) - len(lapsed)
-        self._spending.resume(
-            opened.spent, saved.largest, saved.has_unknown_cost, left.reservations, lapsed
-        )
-        self._state.resume(
-            iterations,
-            saved.nudges,
-            left.nudge,
-            saved.user_messages,
-            saved.conditions,
-            in_flight,
-            saved.extra,
-            saved.child_steps,
-        )
-        self._clock.advance_to(saved.elapsed)
-        self._escalator.resume(saved.escalations)
-        self._state.open()
-        return saved
-
-    def _bind_budgets(self) -> None:
-        allowances, state = [], self._state
-        for condition in self.policy.budgets:
-            try:
-                if allowance := condition._allowance(self.run):
-                    allowances.append(allowance)
-            except Exception as error:
-                self._fail(decision.guard_raised(f"{condition._title()}(key=)", error))
-        if self.may_pause or state.extra.money != NOTHING:
-            allowances = [raised(each, lambda: state.extra.money) for each in allowances]
-        self._budgets.bind(allowances, is_enforced=bool(self._mode.limits(allowances)))
-        self._read_limits()
-        if not self.options.keep_open:
-            self._spending.keep_local_account()
-
-    def _read_limits(self) -> None:
-        try:
-            self._budgets.read_limits()
-        except Exception as error:
-            self._fail(decision.guard_raised("Budget(usd)", error))
-
-    async def _still_stands(self, waiter: Waiter, stop: Stop) -> bool:
-        """A resumed run is judged by the limits given now."""
-        with suppress(StoreError):
-            return stop.kind is not Kind.LIMIT or not await self._call(waiter, self._would_fit)
-        return True
-
-    def _would_fit(self) -> bool:
-        """Blocks. Whether the limits now leave room for a step."""
-        return self._trial() is None
-
-    def _trial(self) -> Stop | None:
-        """Blocks. What would refuse a step now. Nothing is reserved."""
-        self._read_limits()
-        if stop := self._limits.obstruction():
-            return stop
-        spending, size = self._spending, self._budgets.step_size(self._spending.largest, None)
-        lineage = self._lineage(None)
-        obstacle = spending.reserve(spending.new_reservation(), size, lineage, is_trial=True)
-        is_refused = obstacle is not None and obstacle.decision != "wait"
-        return decision.refused(obstacle, self.id) if obstacle and is_refused else None
+        return await self._saving.take_run(waiter, opening, self._limits.interruption)
 
     def try_opening(self) -> Stop | None:
         """Blocks. What would refuse the first step of this run, which is never opened."""
-        self._bind_budgets()
-        stop = self._trial()
-        self._report_alerts()
+        self._payments.bind_budgets(self.run, may_be_raised=False)
+        stop = self._payments.trial()
+        self._payments.report_alerts()
         return stop
 
     # Admitting
@@ -291,7 +235,7 @@ class Controller:
             with self._lock:
                 self._hear(user)
         while True:
-            if (self.may_pause or state.pause) and (stop := await self._wait_out_pauses(waiter)):
+            if (self.may_pause or state.pause) and (stop := await self._pausing.wait(waiter)):
                 return self._handle(Event.REFUSE, stop)
             if state.in_flight and not self.options.is_served:
                 with self._lock:
@@ -303,15 +247,12 @@ class Controller:
             admission = Admission(reservation, asker, threading.get_ident(), is_managed, quote)
             if (stop := await self._start(waiter, admission, has_run=False)) is None:
                 return admission.ticket
-            if not self._pause_for(replace(stop, yields=False)):
+            if not self._pausing.pause_for(replace(stop, yields=False)):
                 return self._handle(Event.REFUSE, stop)
 
     def output_limit(self, ticket: str) -> int | None:
         """Under a hard cap, the most tokens that this step's reply may have."""
-        admission = self._state.in_flight[ticket]
-        if self._budgets.hard is None or admission.quote is None:
-            return None
-        return self._budgets.output_limit(admission.quote(), admission.reservation.size)
+        return self._payments.output_limit(self._state.in_flight[ticket])
 
     def _hear(self, message: str) -> None:
         self._state.hear(message)
@@ -324,9 +265,9 @@ class Controller:
         if self._forked_from is not None:
             self._work_in_a_fork()
         with self._lock:
-            size = self._size_of(admission)
+            size = self._payments.size_of(admission)
             if stop := self._limits.obstruction() or (
-                state.in_flight and self._unpriced_in_flight()
+                state.in_flight and self._payments.unpriced_in_flight()
             ):
                 return stop
             if state.is_closed:
@@ -335,13 +276,20 @@ class Controller:
                 )
             if not state.in_flight and spending.reserve_locally(reservation, size):
                 return self._begin(admission, has_run)
-            lineage = self._lineage(admission.caller)
-            self._free_outer_reservations(admission.caller)
+            lineage = self._payments.lineage(admission.caller)
+            self._payments.free_outer_reservations(admission.caller)
         may_be_reserved = True
         try:
-            found: Obstacle | Stop | None = await self._reserve(waiter, reservation, size, lineage)
+            found: Obstacle | Stop | None = await self._payments.reserve(
+                waiter, reservation, size, lineage
+            )
             if isinstance(found, Obstacle) and found.decision == "wait":
-                found = None if has_run else await self._wait_in_line(waiter, admission, found)
+                held_up = _steps_on(admission.thread) if waiter.holds_up_a_loop() else ()
+                found = (
+                    None
+                    if has_run
+                    else await self._payments.wait_in_line(waiter, admission, found, held_up)
+                )
             may_be_reserved = found is None
             with self._lock:
                 if spending.is_forked:
@@ -349,7 +297,8 @@ class Controller:
                 if isinstance(found, Obstacle):
                     found = decision.refused(found, self.id)
                 # Again, since time has passed and other callers may have taken the last steps.
-                stop = self._limits.obstruction() or found or self._pausing_stop()
+                stop = self._limits.obstruction() or found
+                stop = stop or (self._pausing.pending_stop() if self.may_pause else None)
                 return stop or self._begin(admission, has_run)
         except StoreError as error:
             may_be_reserved = False
@@ -361,106 +310,16 @@ class Controller:
         finally:
             if may_be_reserved and not reservation.has_begun:
                 spending.release(reservation)
-                await self._send(waiter)
-
-    def _size_of(self, admission: Admission) -> Size:
-        budgets = self._budgets
-        self._read_limits()
-        try:
-            size = budgets.step_size(self._spending.largest, admission.quote)
-        except Exception as error:
-            self._fail(decision.guard_raised("Budget(prices=)", error))
-            return Size(NOTHING)
-        if budgets.hard and None in size.most:
-            # A driver's step may leave all its spending to model calls inside it.
-            if not admission.is_managed:
-                self._fail(decision.unbounded(budgets.hard))
-            admission.reservation.must_be_free = True
-            return Size(NOTHING)
-        return size
+                await self._payments.send(waiter)
 
     def _begin(self, admission: Admission, has_run: bool) -> Stop | None:
-        overlooked = self._mode.overlooked(self._limit_in_the_way)
+        overlooked = self._mode.overlooked(self._payments.limit_in_the_way)
         self._state.begin(admission, None if has_run else self._clock.elapsed, overlooked)
         self._spending.begin(admission.reservation, has_run=has_run)
         for ancestor in self._ancestors:
             if ancestor.options.counts_children:
                 ancestor._state.count_child_step()
         return None
-
-    def _limit_in_the_way(self) -> Stop | None:
-        full = (each for each in self._spending.standings() if not each.has_room)
-        spent = (decision.budget_spent(each, self.id) for each in full)
-        return self._limits.reached() or next(spent, None)
-
-    def _unpriced_in_flight(self) -> Stop | None:
-        """A step that was charged at an unknown price may never be recorded."""
-        steps = self._mode.limits(list(self._state.in_flight.values()))
-        return next(filter(None, (self._unknown_cost(s.reservation.cost) for s in steps)), None)
-
-    def _lineage(self, asker: object) -> tuple[str, ...]:
-        """The steps that cannot end while this caller waits: its own, and all its ancestors'."""
-        if self.options.is_served:
-            return ()
-        own = list(self._state.in_flight.values())
-        tickets = [each.ticket for each in own if is_inside(each, asker)]
-        for ancestor in self._ancestors:
-            tickets += list(ancestor._state.in_flight)
-        return tuple(tickets)
-
-    def _free_outer_reservations(self, asker: object) -> None:
-        """A step with steps inside it, such as an adapter's, leaves the paying to them.
-
-        And the whole balance passes to the caller's next step, since a retry may never record the
-        first.
-        """
-        for outer in self._state.in_flight.values():
-            if not self._spending.is_ours(outer.reservation):
-                pass
-            elif outer.ticket in enclosing.get():
-                self._spending.delegate(outer.reservation)
-            elif outer.caller is asker and None in outer.reservation.size:
-                self._spending.free(outer.reservation)
-
-    async def _reserve(
-        self, waiter: Waiter, reservation: Reservation, size: Size, lineage: tuple[str, ...]
-    ) -> Obstacle | None:
-        found = await self._call(
-            waiter, partial(self._spending.reserve, reservation, size, lineage)
-        )
-        self._report_budgets()
-        return found
-
-    async def _wait_in_line(
-        self, waiter: Waiter, admission: Admission, obstacle: Obstacle
-    ) -> Obstacle | Stop | None:
-        wakeup, lineage = waiter.wakeup(), self._lineage(admission.caller)
-        if waiter.holds_up_a_loop():  # and so every step on that loop, whatever its run
-            steps = [s for run in _open_runs.copy() for s in list(run._state.in_flight.values())]
-            lineage += tuple([each.ticket for each in steps if each.thread == admission.thread])
-        since, is_logged = time.monotonic(), False
-        with waking(wakeup, self._limits.obstruction):
-            while True:
-                need = obstacle.need
-                with obstacle.store.waiting_in_line((need, lineage), wakeup.wake):
-                    while obstacle.need == need:
-                        patience = LONGEST_WAIT_SECONDS if is_logged else LONG_WAIT_SECONDS
-                        await wakeup.wait(max(since + patience - time.monotonic(), 0))
-                        size = self._size_of(admission)
-                        if stop := self._limits.obstruction():
-                            return stop
-                        found = await self._reserve(waiter, admission.reservation, size, lineage)
-                        if found is None or found.decision != "wait":
-                            return found
-                        before, standing, obstacle = obstacle.standing, found.standing, found
-                        assert standing is not None
-                        if is_logged and before and standing.spent != before.spent:
-                            since = time.monotonic()
-                        elif time.monotonic() >= since + patience:
-                            if is_logged:
-                                return decision.waited_in_vain(standing, patience)
-                            self._events.waiting(standing)
-                            is_logged = True
 
     # Charging and recording
 
@@ -470,13 +329,13 @@ class Controller:
         with self._lock:
             admission = self._charged_step(ticket)
             if admission is None:
-                self._read_limits()
+                self._payments.read_limits()
             reservation = admission.reservation if admission else self._spending.between_steps()
-            usd = self._price(spent, reservation.cost)
+            usd = self._payments.price(spent, reservation.cost)
             self._spending.charge(reservation, spent, usd, final=final, partial=partial)
-            if admission is None and (stop := self._unknown_cost(reservation.cost)):
+            if admission is None and (stop := self._payments.unknown_cost(reservation.cost)):
                 self._halt_for(stop)
-        await self._send(waiter)
+        await self._payments.send(waiter)
 
     def expected_cost(self, usage: Usage) -> tuple[float | None, bool]:
         """What charging these tokens would add, and whether that is a guess."""
@@ -486,7 +345,7 @@ class Controller:
 
     async def refund(self, waiter: Waiter, usd: float) -> None:
         self._spending.refund(usd)
-        await self._send(waiter)
+        await self._payments.send(waiter)
 
     def _charged_step(self, ticket: str | None) -> Admission | None:
         found = self._state.find(ticket, caller)
@@ -494,21 +353,6 @@ class Controller:
             return found
         around = (self._state.find(outer, caller) for outer in reversed(enclosing.get()))
         return next(filter(None, around), found)
-
-    def _price(self, step: Step, cost: StepCost) -> float | None:
-        try:
-            usd, is_guess = self._spending.price(step)
-        except Exception as error:
-            self._fail(decision.guard_raised("Budget(prices=)", error))
-            return None
-        if is_guess and step.usage:
-            cost.note_guessed_price()
-            self._events.price_estimated(step.usage.model or "")
-        return usd
-
-    def _unknown_cost(self, cost: StepCost) -> Stop | None:
-        unpriced = True in cost.unpriced and self._budgets.unpriced(cost)
-        return decision.unknown_cost(unpriced, self.id) if unpriced else None
 
     async def record(
         self,
@@ -555,10 +399,10 @@ class Controller:
                     decided = self._save() or decided
                 self._log_step(admission, judged, decided, check)
                 if not is_followed or decided is not CONTINUE or step.error is not None:
-                    await self._send(waiter)
+                    await self._payments.send(waiter)
         # A loop that never calls admit() has no other place to wait.
-        if not (was_admitted or self.options.keep_open) and self._paused_run():
-            if stop := await self._wait_out_pauses(waiter):
+        if not (was_admitted or self._state.is_kept_open) and self._pausing.paused():
+            if stop := await self._pausing.wait(waiter):
                 self._handle(Event.REFUSE, stop)
             elif message := state.take_unsaid_message():
                 acted = decision.with_message(message, CONTINUE)
@@ -578,7 +422,7 @@ class Controller:
         admission = Admission(reservation, caller(), threading.get_ident(), is_managed=True)
         try:
             if self._state.is_closed:
-                self._read_limits()
+                self._payments.read_limits()
             elif stop := await self._start(waiter, admission, has_run=True):
                 self._stop_or_pause(Event.REFUSE, stop)
         except BaseException:
@@ -601,7 +445,7 @@ class Controller:
             step = judged if self.policy.step_timeout else step
         reservation = admission.reservation
         self._spending.settle(
-            reservation, step, self._price(step, reservation.cost), is_cut_short=False
+            reservation, step, self._payments.price(step, reservation.cost), is_cut_short=False
         )
         self._state.count(admission, step, is_judged)
         if is_judged:
@@ -622,7 +466,7 @@ class Controller:
                     hearing.ask()
             if self._state.stop:
                 return CONTINUE, None
-            if unknown := self._unknown_cost(admission.reservation.cost):
+            if unknown := self._payments.unknown_cost(admission.reservation.cost):
                 self._events.warn_once("unknown_cost", unknown.reason)
             facts = Facts(
                 hearing.step,
@@ -652,15 +496,18 @@ class Controller:
     async def _verify(self, waiter: Waiter) -> str | None:
         if self.policy.verify is None:
             return None
-        await self._send(waiter)  # the books must not wait for it
+        await self._payments.send(waiter)  # the books must not wait for it
         verify, wait_for = partial(self.policy.verify, self.run), partial(self.wait_for, waiter)
         return await check_work(verify, wait_for, self._events)
 
     async def _escalate(self, waiter: Waiter, facts: Facts, number: int) -> Facts:
         async def reserve(reservation: Reservation, usd: int) -> bool:
-            size, lineage = Size((usd, 0)), self._lineage(caller())
+            size, lineage = Size((usd, 0)), self._payments.lineage(caller())
             attempt = partial(self._spending.reserve, reservation, size, lineage, is_step=False)
-            return self._limits.interruption() is None and await self._call(waiter, attempt) is None
+            return (
+                self._limits.interruption() is None
+                and await self._payments.call(waiter, attempt) is None
+            )
 
         def transcript() -> str:
             return render(self.options.task, self.steps())
@@ -698,7 +545,7 @@ class Controller:
                 step = stamped(step, self._clock.elapsed)
             reservation = admission.reservation
             self._spending.settle(
-                reservation, step, self._price(step, reservation.cost), is_cut_short=True
+                reservation, step, self._payments.price(step, reservation.cost), is_cut_short=True
             )
             self._state.count(admission, step)
             self._state.finish(admission)
@@ -715,180 +562,15 @@ class Controller:
                 self._spending.outbox.add_to_timeline(
                     admission.number, listing.timeline_step(line, step)
                 )
-            self._report_budgets()
-
-    def _report_budgets(self) -> None:
-        if self.policy.log.is_on:
-            self._events.budgets_low(self._spending.standings())
-            self._report_alerts()
-
-    def _report_alerts(self) -> None:
-        while self._spending.alerts:
-            with suppress(IndexError):  # another thread took it
-                self._events.budget_alert(*self._spending.alerts.popleft())
+            self._payments.report_budgets()
 
     def _save(self) -> Stop | None:
-        """Queue the run's state. A memory store dies with us, so it can wait for the close."""
-        if not (self._store.is_durable or self.may_pause) or self._state.is_closed:
-            return None
-        try:
-            self._queue(self._snapshot())
-        except (TypeError, ValueError, RecursionError) as error:
-            self._fail(decision.unsaved(error))
+        """A memory store dies with us, so it can wait for the close. Give a failure's stop."""
+        is_due = (self._store.is_durable or self.may_pause) and self._forked_from is None
+        if is_due and not self._state.is_closed and (failure := self._saving.save()):
+            self._fail(failure)
             return self._state.stop
         return None
-
-    def _queue(self, snapshot: str | None, ending: str | None = None) -> None:
-        if self._forked_from is not None:
-            return
-        state, pause = self._state, self._lasting_pause()
-        needs = self._needs(pause.stop) if pause and pause.name else []
-        summary = listing.summary(
-            state.stop, pause, needs, self._spending.has_unknown_cost, state.nudges
-        )
-        park = ending is not None and self.options.keep_open
-        self._spending.outbox.save(snapshot, summary, pause and pause.name, ending, park)
-
-    def _snapshot(self) -> str | None:
-        state, left_open = self._state, None
-        if state.tenure is Tenure.OPENING:
-            return None
-        if self.options.keep_open:
-            # An outage passes, and must not stop the run for good.
-            stop = None if self._is_in_an_outage() else state.stop
-            left_open = LeftOpen(state.nudge, stop, [s.reservation for s in state.unrecorded()])
-        return saved_state.encode(
-            SavedState(
-                state.condition_states,
-                state.nudges,
-                self._escalator.asked,
-                state.user_messages,
-                self._spending.largest,
-                self._clock.elapsed,
-                left_open,
-                self._lasting_pause(),
-                state.extra,
-                state.child_steps,
-                self._spending.has_unknown_cost,
-            )
-        )
-
-    # Pausing
-
-    def _stop_or_pause(self, event: Event, stop: Stop) -> Stop | None:
-        """The stop that stands, or None if a person is to decide."""
-        return None if self._pause_for(stop) else self._handle(event, stop)
-
-    def _halt_for(self, stop: Stop) -> None:
-        """As `_fail`, for a stop that a person may overrule."""
-        if not self._pause_for(stop):
-            self._fail(stop)
-
-    def _pause_for(self, stop: Stop) -> bool:
-        """Pause the run whose stop this is, if it lets a person decide. Say whether it waits."""
-        owner = self._ancestor_behind(stop) or self
-        if self._state.stop or stop.status not in PAUSING:
-            return False
-        if owner.policy.pause and owner._forked_from is None and not owner._state.is_closed:
-            until = owner._store.now() + owner.policy.pause
-            owner._pause(Pause(stop.at_origin or stop, os.urandom(8).hex(), until))
-        return owner._state.pause is not None
-
-    def _pause(self, pause: Pause) -> None:
-        with self._lock:
-            if self._state.wait(pause):
-                self._clock.pause()
-                self._spending.share()
-                self._save()
-                _paused_runs.add(self)
-                _pause_ticker.wake()
-
-    def _paused_run(self) -> Controller | None:
-        """This run or an ancestor."""
-        for each in (self, *self._ancestors):
-            if each._state.pause:
-                return each
-        return None
-
-    def _pausing_stop(self) -> Stop | None:
-        """For a step whose run was paused while it reserved."""
-        paused = self._paused_run() if self.may_pause else None
-        pause = paused._state.pause if paused else None
-        if paused is None or pause is None:
-            return None
-        return pause.stop if paused is self else decision.passed_down(paused.id, pause.stop)
-
-    async def _wait_out_pauses(self, waiter: Waiter) -> Stop | None:
-        """Give what ends the wait other than a ruling, such as a kill."""
-        while (paused := self._paused_run()) and not self._state.stop:
-            if kill := self._limits.kill():
-                return kill
-            if paused._state.is_closed:  # no ruling will reach it here
-                return self._pausing_stop()
-            await paused._tend_pause(waiter)
-            wakeup = waiter.wakeup()
-
-            def is_over(run: Controller = paused) -> object:
-                ended = self._state.stop or run._state.is_closed
-                return ended or not run._state.pause or self._limits.kill()
-
-            with waking(wakeup, is_over):
-                if not is_over():
-                    await wakeup.wait()
-        return None
-
-    async def _tend_pause(self, waiter: Waiter) -> None:
-        """Make the pause known, and apply a ruling if there is one."""
-        if (pause := self._state.pause) is None:
-            return
-        if self._spending.has_unsent:
-            await self._send(waiter)  # first, so that whoever hears of it can approve at once
-        self._events.paused(pause)
-        self._read_limits()
-        find = partial(self._rulings.find, pause, self._budgets.terms, self._would_fit)
-        if ruling := await self._call(waiter, find):
-            self._end_pause(pause, ruling)
-            await self._send(waiter)
-
-    def _end_pause(self, pause: Pause, ruling: Ruling) -> None:
-        state = self._state
-        with self._lock:
-            if state.pause is not pause or state.is_closed:
-                return
-            self._events.pause_ended(pause.stop, ruling)
-            if ruling.kind == "approved":
-                for condition in flattened(self.policy.conditions):
-                    condition._on_approval(self.run)
-                for admission in state.in_flight.values():
-                    admission.reservation.cost.forgive()
-            self._clock.go_on()
-            if ruling.kind == "lapsed":
-                state.lapse(self._clock.elapsed)
-            else:
-                state.approve(ruling)
-            self._save()
-
-    def _lasting_pause(self) -> Pause | None:
-        """The pause as the store is to keep it. It outlives a shutdown and an outage."""
-        pause, stop = self._state.unapproved, self._state.stop
-        is_open = stop is None or stop.status is Status.CANCELLED or stop.kind is Kind.OUTAGE
-        return pause if pause is None or is_open else pause._replace(name=None)
-
-    def _needs(self, stop: Stop) -> list[Shortfall]:
-        """All that an approval has to add. A shared budget counts only if it made the stop."""
-        needs = self._limits.shortfalls()
-        for each in self._spending.standings():
-            is_own = each.budget.run_id == self.id and each.budget.allowance.key is None
-            if is_own and not each.has_room:
-                needs.append(decision.shortfall(each))
-        needs += [stop.shortfall] if stop.shortfall else []
-        return list({(n.unit, n.key): n for n in sorted(needs, key=lambda n: n.amount)}.values())
-
-    def lift(self) -> None:
-        """Let a stopped run go on. The gateway decides which stops a request can lift."""
-        with self._lock:
-            if self._state.tenure is Tenure.OPEN and self._state.lift():
-                self._events.lifted()
 
     # Forking
 
@@ -896,6 +578,7 @@ class Controller:
         """Another thread may have held any lock. `locks` has the new one of each family of runs."""
         family = id(self._ancestors[-1] if self._ancestors else self)
         self._lock, self._forked_from = threading.RLock(), os.getppid()
+        self._pausing.move_to_fork(self._lock)
         self._spending.move_to_fork(
             os.urandom(12).hex(), locks.setdefault(family, threading.RLock())
         )
@@ -915,9 +598,9 @@ class Controller:
             return
         try:
             if self._spending.is_forked:
-                await self._call(waiter, self._spending.read_totals)
+                await self._payments.call(waiter, self._spending.read_totals)
                 self._state.hear_of_steps(self._spending.steps_in_store, have_ended=True)
-            if self.options.keep_open or self._state.is_closed:
+            if self._state.is_kept_open or self._state.is_closed:
                 pass
             elif error is None:
                 await self._end_by_itself(waiter)
@@ -929,10 +612,10 @@ class Controller:
         finally:
             self._put_away(error and self.foreign_part(error))
             self._spending.detach()
-            if self._is_in_an_outage():
+            if self._state.is_in_an_outage:
                 self._spending.send_later()  # it has only just failed; do not wait for it again
             else:
-                await self._send(waiter)
+                await self._payments.send(waiter)
             if self._state.pause:
                 self._events.paused(self._state.pause)
             _open_runs.discard(self)
@@ -941,12 +624,12 @@ class Controller:
         """End a run that was to be left open. With no `stop`, its work is complete."""
         if stop and not self._state.pause:
             self._handle(Event.DECIDE, self._limits.interruption() or stop)
-        self.options = self.options._replace(keep_open=False)
+        self._state.stop_keeping_open()
         await self.close(waiter, None)
 
     async def _end_by_itself(self, waiter: Waiter) -> None:
         if pause := self._state.pause:  # no step is left to wait
-            self._end_pause(pause, LAPSED)
+            self._pausing.end(pause, LAPSED)
         if self._state.phase not in (Phase.RUNNING, Phase.HALTING):
             return
         if kill := self._limits.kill():
@@ -963,12 +646,12 @@ class Controller:
     def _end_with(self, error: BaseException) -> None:
         if (foreign := self.foreign_part(error)) is not None:
             # A deadline that is waiting for a person did not end the run.
-            stop = self._limits.kill() if self._paused_run() else self._limits.interruption()
+            stop = self._limits.kill() if self._pausing.paused() else self._limits.interruption()
             stop = stop or self._passed_up(foreign) or decision.escaped(foreign)
             self._handle(Event.FAIL, stop)
 
     def _put_away(self, failure: BaseException | None) -> None:
-        state, keep_open = self._state, self.options.keep_open
+        state = self._state
         with self._lock:
             stop = None if self._is_refusing_for_now() else state.stop
             if not state.is_closed:
@@ -977,14 +660,16 @@ class Controller:
                 for admission in state.unrecorded():
                     if not self._spending.is_ours(admission.reservation):
                         pass
-                    elif keep_open:
+                    elif state.is_kept_open:
                         self._spending.leave_open(admission.reservation)
                     else:
                         self.cut_short(admission.ticket, lost)
                         state.expect_late_record(admission)
                 self._spending.share()
-                self._queue(self._last_snapshot(), str(stop.status) if stop else "open")
-                state.close(park=keep_open)
+                ending = str(stop.status) if stop else "open"
+                if self._forked_from is None and (unsaved := self._saving.save_ending(ending)):
+                    self._events.warn_once("state_not_saved", unsaved.reason)
+                state.close()
         if stop is not None and self._forked_from is None:
             self._events.run_ended(
                 stop,
@@ -994,13 +679,6 @@ class Controller:
                 nudges=state.nudges,
                 escalations=self._escalator.asked.calls,
             )
-
-    def _last_snapshot(self) -> str | None:
-        try:
-            return self._snapshot()
-        except (TypeError, ValueError, RecursionError) as error:
-            self._events.warn_once("state_not_saved", decision.unsaved(error).reason)
-            return None
 
     def after_close(self) -> None:
         """For a run that no exception of the user's leaves."""
@@ -1058,6 +736,21 @@ class Controller:
         else:
             self._events.warn_once("guard_failed", stop.reason)
 
+    def _stop_or_pause(self, event: Event, stop: Stop) -> Stop | None:
+        """The stop that stands, or None if a person is to decide."""
+        return None if self._pausing.pause_for(stop) else self._handle(event, stop)
+
+    def _halt_for(self, stop: Stop) -> None:
+        """As `_fail`, for a stop that a person may overrule."""
+        if not self._pausing.pause_for(stop):
+            self._fail(stop)
+
+    def lift(self) -> None:
+        """Let a stopped run go on. The gateway decides which stops a request can lift."""
+        with self._lock:
+            if self._state.tenure is Tenure.OPEN and self._state.lift():
+                self._events.lifted()
+
     def end_before_starting(self, stop: Stop | None = None) -> bool:
         """Take up a kill or a deadline that came first, else `stop`. Say whether the run ended."""
         if stop := self._limits.interruption() or stop:
@@ -1067,17 +760,14 @@ class Controller:
     def _ancestor_behind(self, stop: Stop) -> Controller | None:
         return next((each for each in self._ancestors if each.id == stop.origin), None)
 
-    def _is_in_an_outage(self) -> bool:
-        return self._state.stop is not None and self._state.stop.kind is Kind.OUTAGE
-
     def _is_refusing_for_now(self) -> bool:
         """An outage refuses a gateway's requests, and is no end of their run."""
-        return self.options.is_served and self.options.keep_open and self._is_in_an_outage()
+        return self.options.is_served and self._state.is_kept_open and self._state.is_in_an_outage
 
     def interruption(self) -> Stop | None:
         """What should cut work in flight. A deadline that pauses the run lets it finish."""
         stop = self._limits.interruption()
-        return None if stop and self._pause_for(stop) else stop
+        return None if stop and self._pausing.pause_for(stop) else stop
 
     # Waiting
 
@@ -1093,7 +783,7 @@ class Controller:
 
         def is_due() -> bool:
             stop = None if found else self._limits.interruption()
-            if stop and (not self._pause_for(stop) or can_be_repeated):
+            if stop and (not self._pausing.pause_for(stop) or can_be_repeated):
                 found.append(stop)
             return bool(found)
 
@@ -1132,16 +822,6 @@ class Controller:
             with waking(wakeup, self._limits.obstruction):
                 await wakeup.wait(seconds)
 
-    async def _call(self, waiter: Waiter, blocking: Callable[[], T]) -> T:
-        return await waiter.call(blocking) if self._spending.is_durable else blocking()
-
-    async def _send(self, waiter: Waiter) -> None:
-        """Deliver what is queued for the stores. An outage only delays it."""
-        if self._spending.has_unsent:
-            if failure := await self._call(waiter, self._spending.send):
-                self._events.store_failed(failure)
-            self._report_budgets()
-
     # What a run's handle and its driver may read
 
     @property
@@ -1164,7 +844,7 @@ class Controller:
     @property
     def is_paused(self) -> bool:
         """It, or an ancestor."""
-        return self._paused_run() is not None
+        return self._pausing.paused() is not None
 
     @property
     def waits_for_a_store(self) -> bool:
@@ -1221,7 +901,11 @@ class Controller:
 
     def refusal(self, name: str, arguments: object) -> str | None:
         stop = self._state.stop or self._limits.interruption()
-        if stop is not None and not self._pause_for(stop) and stop.status is not Status.COMPLETE:
+        if (
+            stop is not None
+            and not self._pausing.pause_for(stop)
+            and stop.status is not Status.COMPLETE
+        ):
             return f"This call was not made, because the run has been stopped: {stop.reason}."
         with self._lock:
             judges = self._mode.limits(self.policy.judges)
@@ -1256,13 +940,10 @@ def _as_verdict(decided: Decision) -> Verdict:
     return CONTINUE if decided.kind is Kind.DONE else decided.verdict()
 
 
-def _tend_pauses() -> None:
-    for run in _paused_runs.copy():
-        with run._lock:
-            if run._state.pause is None or run._state.is_closed:
-                _paused_runs.discard(run)
-                continue
-        finish(run._tend_pause(BLOCKING))
+def _steps_on(thread: int | None) -> tuple[str, ...]:
+    """Of any run. A blocking wait on an event loop's thread holds them all up."""
+    steps = [step for run in _open_runs.copy() for step in list(run._state.in_flight.values())]
+    return tuple([step.ticket for step in steps if step.thread == thread])
 
 
 def _note_fork() -> None:
@@ -1271,15 +952,10 @@ def _note_fork() -> None:
 
 
 def _move_to_fork() -> None:
-    global _pause_ticker
-    _paused_runs.clear()
-    _pause_ticker = Ticker(_tend_pauses, lambda: bool(_paused_runs))
     locks: dict[int, threading.RLock] = {}
     for run in _open_runs:
         run._move_to_fork(locks)
 
 
-# Not the store's thread: listeners and users' limits run here, and must not hold up a lease.
-_pause_ticker = Ticker(_tend_pauses, lambda: bool(_paused_runs))
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_note_fork, after_in_child=_move_to_fork)

@@ -16,7 +16,7 @@ from governor._runtime.recent_steps import RecentSteps
 from governor._values.allowance import Quote
 from governor._values.outcome import Status
 from governor._values.step import Step
-from governor._values.stop import Stop
+from governor._values.stop import Kind, Stop
 
 
 class Phase(Enum):
@@ -141,13 +141,15 @@ class Admission:
 
 
 class RunState:
-    def __init__(self, conditions: tuple[Condition, ...], *, is_decorated: bool) -> None:
-        self._is_decorated = is_decorated
+    def __init__(
+        self, conditions: tuple[Condition, ...], *, is_decorated: bool, keep_open: bool = False
+    ) -> None:
+        self._is_decorated, self.is_kept_open = is_decorated, keep_open
         self.phase, self.tenure = Phase.RUNNING, Tenure.OPENING
         self.stop: Stop | None = None
         self.stopped_after = 0.0
         self.pause: Pause | None = None
-        self.unapproved: Pause | None = None
+        self._unapproved: Pause | None = None
         """The last pause, until the run is let go on. A restart is no approval, so it is saved."""
         self.extra = Extra()
         self.in_flight: dict[str, Admission] = {}
@@ -186,13 +188,13 @@ class RunState:
     def wait(self, pause: Pause) -> bool:
         """Say whether the run has now paused."""
         if moved := self._move(Event.PAUSE):
-            self.pause = self.unapproved = pause
+            self.pause = self._unapproved = pause
         return moved
 
     def lapse(self, now: float) -> None:
         if pause := self.pause:
             self._move(Event.LAPSE, pause.stop, now)
-            self.unapproved = pause._replace(name=None)
+            self._unapproved = pause._replace(name=None)
 
     def approve(self, ruling: Ruling) -> None:
         if self._move(Event.APPROVE):
@@ -214,11 +216,11 @@ class RunState:
         elif move is _Move.WAIT:
             self.phase = Phase.PAUSED
         elif move is _Move.GO_ON:
-            self.phase, self.stop, self.unapproved = Phase.RUNNING, None, None
+            self.phase, self.stop, self._unapproved = Phase.RUNNING, None, None
         else:
             assert stop is not None
             if stop.status is Status.COMPLETE:
-                self.phase, self.unapproved = Phase.DONE, None
+                self.phase, self._unapproved = Phase.DONE, None
             elif stop.yields and self._is_decorated and move is _Move.TAKE:
                 self.phase = Phase.HALTING
             else:
@@ -231,6 +233,16 @@ class RunState:
     @property
     def was_stopped(self) -> bool:
         return self.phase in (Phase.HALTING, Phase.STOPPED)
+
+    @property
+    def is_in_an_outage(self) -> bool:
+        return self.stop is not None and self.stop.kind is Kind.OUTAGE
+
+    def lasting_pause(self) -> Pause | None:
+        """The pause as the store is to keep it. It outlives a shutdown and an outage."""
+        pause, stop = self._unapproved, self.stop
+        is_open = stop is None or stop.status is Status.CANCELLED or self.is_in_an_outage
+        return pause if pause is None or is_open else pause._replace(name=None)
 
     # The tenure
 
@@ -254,8 +266,11 @@ class RunState:
         self.in_flight = {admission.ticket: admission for admission in in_flight}
         self.iterations, self.started = iterations, iterations + len(self.in_flight)
 
-    def close(self, *, park: bool) -> None:
-        self.tenure = Tenure.PARKED if park else Tenure.CLOSED
+    def stop_keeping_open(self) -> None:
+        self.is_kept_open = False
+
+    def close(self) -> None:
+        self.tenure = Tenure.PARKED if self.is_kept_open else Tenure.CLOSED
 
     @property
     def is_closed(self) -> bool:

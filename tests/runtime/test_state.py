@@ -68,7 +68,7 @@ def test_a_pause_ends_in_an_approval_or_in_its_own_stop():
     assert state.wait(PAUSE)
     assert (state.phase, state.stop) == (Phase.PAUSED, None)
     state.approve(APPROVAL)
-    assert (state.phase, state.extra.steps, state.unapproved) == (Phase.RUNNING, 2, None)
+    assert (state.phase, state.extra.steps, state.lasting_pause()) == (Phase.RUNNING, 2, None)
     state.wait(PAUSE)
     state.lapse(60)
     assert (state.phase, state.stop, state.pause) == (Phase.STOPPED, HALT, None)

@@ -159,8 +159,8 @@ def test_sub_agents_in_threads_outwait_a_reservation_of_the_whole_balance(store,
 
 
 def test_a_long_wait_says_what_it_is_for_and_then_gives_up(store, monkeypatch):
-    monkeypatch.setattr("governor._runtime.controller.LONG_WAIT_SECONDS", 0.1)
-    monkeypatch.setattr("governor._runtime.controller.LONGEST_WAIT_SECONDS", 0.3)
+    monkeypatch.setattr("governor._runtime.payments.LONG_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr("governor._runtime.payments.LONGEST_WAIT_SECONDS", 0.3)
     events = Events()
     governor = quiet(Budget(1, key="team", reserve=0.60), store=store, on_event=events)
     with governor.start_sync() as holder, ThreadPoolExecutor() as pool:
