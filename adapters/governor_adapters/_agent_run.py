@@ -13,7 +13,7 @@ from typing import Any
 
 from governor import Governor, Outcome, Run, Status, Stopped, Usage, current_run
 from governor._conversation.conversation import conversation_of
-from governor._conversation.estimates import estimated
+from governor._conversation.estimates import Ask, estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
 from governor._conversation.turn import Turn, pay
@@ -83,16 +83,24 @@ class AgentRun:
                 return nudge
         return self._conversation.take_nudge(self.run, history)
 
-    async def admit(self, asked: Usage, instructions: object = None) -> None:
-        """Before each attempt at a model call. Attempts that gave no reply share one step."""
+    async def admit(self, ask: Ask, instructions: object = None) -> int | None:
+        """Before each attempt at a model call. Attempts that gave no reply share one step.
+
+        It gives the output limit that a hard cap needs in the request, if any.
+        """
         await self._pay_side_calls()
         if self._turn is None or not self._turn.is_open:
             self._conversation.put_off(await self._record(None))  # a reply that was thrown away
-            self._turn = await self._new_turn()
+            self._turn = await self._new_turn(ask)
         self._turn.claim()
-        self._turn.estimate = estimator(asked, self._history, instructions)
+        self._turn.estimate = estimator(ask.usage, self._history, instructions)
+        return self._turn.output_limit
 
-    async def _new_turn(self) -> Turn:
+    def with_approval(self, nudge: str | None) -> str | None:
+        """After `admit`: the nudge, with what a person said while the request waited."""
+        return self._conversation.after_admission(self.run, nudge)
+
+    async def _new_turn(self, ask: Ask) -> Turn:
         # A run that is asked again after a refusal raises what no framework expects.
         if self._stopped is None and self._block is not None and self.run.outcome is not None:
             self._stopped = Stopped(self.run.outcome)
@@ -100,7 +108,7 @@ class AgentRun:
             raise self._stopped
         user, self._user = self._user, None
         try:
-            return await self._conversation.admit(self.handle, user)
+            return await self._conversation.admit(self.handle, user, ask)
         except Stopped as stopped:
             self._stopped = stopped
             raise

@@ -21,18 +21,20 @@ from pydantic_core import to_jsonable_python
 
 from governor import Stopped, Usage, current_run
 from governor._conversation.conversation import conversation_of
+from governor._conversation.estimates import Ask
 from governor._conversation.handle import Handle, awaited
 from governor._conversation.history import History
 from governor._conversation.nudges import Nudges
 from governor._conversation.turn import Turn
 from governor._wire.fields import get, string, tool_call
 from governor._wire.responses import RESPONSES
-from governor._wire.values import Message, Prompt, Reply
+from governor._wire.values import Message, OutputLimit, Prompt, Reply
 from governor_adapters._agent_run import AgentRun, estimator
 from governor_adapters._clients import watch
 
 T = TypeVar("T")
 _Hook = Callable[..., Awaitable[None]]
+_TOOL_FIELDS = ("name", "description", "params_json_schema")
 
 _tool_turns: ContextVar[list[Turn] | None] = ContextVar("tool_turns", default=None)
 """Within a tool call, the model calls that agents have made inside it."""
@@ -81,31 +83,33 @@ class Hooks:
         theirs = self._config.call_model_input_filter
         model_data = await awaited(theirs(data)) if theirs else data.model_data
         history = history_of(model_data.input, self._errors)
-        asked = self._asked(data.agent)
+        ask = self._ask(data.agent, model_data)
+        asked = ask.usage
         try:
             if (turns := _tool_turns.get()) is None:
                 nudge = await self._agent.look_back(history)
                 self._errors.clear()
-                await self._agent.admit(asked, model_data.instructions)
+                await self._agent.admit(ask, model_data.instructions)
+                nudge = self._agent.with_approval(nudge)
             else:
-                nudge = await self._admit_inner(data.agent, history, turns)
+                nudge = await self._admit_inner(data.agent, history, ask, turns)
                 turns[-1].estimate = estimator(asked, history, model_data.instructions)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome) from None
-        self._watch_client(data.agent)
         items = self._nudges.insert(
             history, nudge, partial(RESPONSES.add_nudge, model=asked.model or "")
         )
         return replace(model_data, input=items)
 
     async def _admit_inner(
-        self, inner: agents.Agent[Any], history: History, turns: list[Turn]
+        self, inner: agents.Agent[Any], history: History, ask: Ask, turns: list[Turn]
     ) -> str | None:
         if not isinstance(inner.hooks, _InnerHooks):
             inner.hooks = _chain(_InnerHooks(), inner.hooks, on_llm_end=_pass_reply_on)
         _guard_tools(inner)
         conversation = conversation_of(self._agent.run)
-        turn, nudge = await conversation.begin(Handle(self._agent.run, is_blocking=False), history)
+        handle = Handle(self._agent.run, is_blocking=False)
+        turn, nudge = await conversation.begin(handle, history, ask)
         turn.claim()
         turns.append(turn)
         _on_reply.set(lambda response: conversation.end(turn, self._reply(inner, response)))
@@ -132,13 +136,24 @@ class Hooks:
         theirs = self._config.tool_error_formatter
         return await awaited(theirs(failure)) if theirs else None
 
-    def _watch_client(self, agent: agents.Agent[Any]) -> None:
+    def _ask(self, agent: agents.Agent[Any], given: ModelInputData) -> Ask:
+        """The filter cannot change a request's settings, but a watched client can."""
+
+        def sent() -> object:
+            tools = [[get(tool, name) for name in _TOOL_FIELDS] for tool in agent.tools]
+            return [given.instructions, given.input, {"tools": tools}, self._nudges.texts]
+
+        named = agent.model_settings.resolve(self._config.model_settings).max_tokens
+        return Ask(self._asked(agent), sent, OutputLimit(named), self._watch_client(agent))
+
+    def _watch_client(self, agent: agents.Agent[Any]) -> bool:
         """The SDK drops a reply's model and tier, and the whole of one that it raises for."""
         model = self._config.model or agent.model
         if not isinstance(model, agents.Model):
             model = self._config.model_provider.get_model(model)
         if isinstance(client := get(model, "_client"), AsyncOpenAI):
             watch(client)
+        return isinstance(client, AsyncOpenAI)
 
     def _asked(self, agent: agents.Agent[Any]) -> Usage:
         model = self._config.model or agent.model or get_default_model()

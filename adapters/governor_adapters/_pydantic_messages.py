@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from pydantic_ai import RunContext
 from pydantic_ai.messages import (
@@ -13,13 +14,43 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
+from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.settings import ModelSettings
 
 from governor import Usage
+from governor._conversation.estimates import Ask
 from governor._conversation.history import History
 from governor._wire.fields import count, each, get, prompt, tool_call
+from governor._wire.messages import limit_beside, thinking_below
 from governor._wire.routes import provider_at
 from governor._wire.usage import usage_of, with_hidden_output, with_options
 from governor._wire.values import Message, Reply, Result
+
+
+def ask_of(request: ModelRequestContext) -> Ask:
+    def sent() -> object:
+        parts = [message.parts for message in request.messages]
+        return [parts, {"tools": request.model_request_parameters}]
+
+    model, settings = _first_model(request), _settings(request)
+    limit = limit_beside(settings.get("anthropic_thinking"), count(settings, "max_tokens"))
+    return Ask(Usage(model=model.model_name), sent, limit)
+
+
+def limited(request: ModelRequestContext, tokens: int) -> ModelRequestContext:
+    settings: dict[str, object] = {**(request.model_settings or {}), "max_tokens": tokens}
+    if thinking := thinking_below(_settings(request).get("anthropic_thinking"), tokens):
+        settings["anthropic_thinking"] = thinking
+    return replace(request, model_settings=cast(ModelSettings, settings))
+
+
+def _first_model(request: ModelRequestContext) -> Any:
+    """A fallback has several."""
+    return getattr(request.model, "models", [request.model])[0]
+
+
+def _settings(request: ModelRequestContext) -> dict[str, Any]:
+    return {**(_first_model(request).settings or {}), **(request.model_settings or {})}
 
 
 class Attempts:

@@ -23,7 +23,8 @@ with needs_extra("langchain"):
     from langgraph.channels import UntrackedValue
 
     from governor_adapters._invocations import invocations
-    from governor_adapters._langchain_messages import asked_of, history_of, nudge_after, reply_of
+    from governor_adapters._langchain_messages import history_of, nudge_after, reply_of
+    from governor_adapters._langchain_requests import ask_of, limited, with_approvals
 
 __all__ = ["GovernorMiddleware"]
 
@@ -118,11 +119,12 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
         is_blocking: bool,
     ) -> ModelResponse[Any]:
         agent = await self._agent(request.messages, is_blocking=is_blocking)
-        asked = asked_of(request.model)
+        ask = ask_of(request)
         try:
-            await agent.admit(asked, request.system_prompt)
+            limit = await agent.admit(ask, request.system_prompt)
         except Stopped as stopped:  # an answer, since retry middleware would swallow an exception
             return ModelResponse([AIMessage(f"The run was stopped: {stopped.outcome.reason}.")])
+        request = with_approvals(limited(request, limit) if limit else request, agent)
         model = request.model
         if not getattr(model, "stream_usage", True):
             request = request.override(model=model.model_copy(update={"stream_usage": True}))
@@ -134,7 +136,7 @@ class GovernorMiddleware(AgentMiddleware[_State, Any]):
             raise
         for message in response.result:
             if isinstance(message, AIMessage):
-                await agent.replied(reply_of(message, asked))
+                await agent.replied(reply_of(message, ask.usage))
         return response
 
 

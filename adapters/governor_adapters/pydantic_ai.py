@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from governor import Governor, Outcome, Stopped, Usage
+from governor import Governor, Outcome, Stopped
 from governor._conversation.conversation import conversation_of
 from governor._wire.fields import text_of, tool_call
 from governor._wire.values import Reply
@@ -27,7 +27,9 @@ with needs_extra("pydantic-ai"):
 
     from governor_adapters._pydantic_messages import (
         Attempts,
+        ask_of,
         history_of,
+        limited,
         reply_of,
         takes_only_results,
     )
@@ -97,6 +99,7 @@ class GovernorCapability(AbstractCapability[Any]):
         self._attempts = Attempts(ctx)
         nudge = await self._agent.look_back(history_of(ctx.messages))
         await self._admit(ctx, request_context)
+        nudge = self._agent.with_approval(nudge)
         if takes_only_results(ctx.messages):
             conversation_of(self._agent.run).put_off(nudge)
         elif nudge:
@@ -107,16 +110,15 @@ class GovernorCapability(AbstractCapability[Any]):
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
         # Another capability may have rejected a reply and asked again.
-        await self._admit(ctx, request_context)
-        return request_context
+        limit = await self._admit(ctx, request_context)
+        return limited(request_context, limit) if limit else request_context
 
-    async def _admit(self, ctx: RunContext[Any], request: ModelRequestContext) -> None:
-        model = getattr(request.model, "models", [request.model])[0]  # the first of a fallback's
-        asked = Usage(model=model.model_name)
+    async def _admit(self, ctx: RunContext[Any], request: ModelRequestContext) -> int | None:
+        ask = ask_of(request)
         if self._attempts:
-            self._attempts.begin(asked)
+            self._attempts.begin(ask.usage)
         try:
-            await self._agent.admit(asked)
+            return await self._agent.admit(ask)
         except Stopped as stopped:
             raise AgentStopped(stopped.outcome, ctx.messages) from None
 

@@ -1,6 +1,6 @@
 """Tokens guessed from a request: what it may cost, and what it did if it never reported any."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import is_dataclass
 from typing import NamedTuple
 
@@ -31,25 +31,31 @@ class Ask(NamedTuple):
 
     usage: Usage
     """Its model and options."""
-    request: object
+    request: Callable[[], object]
+    """All that is sent. Few steps need a quote, and it may be slow to put together."""
     limit: OutputLimit
     can_be_limited: bool = True
     kept_tokens: int = 0
     """Earlier messages that the server holds."""
 
+    @property
+    def is_bounded(self) -> bool:
+        return self.can_be_limited or self.limit.named is not None
+
     def quote(self, default_limit: int | None) -> Quote:
-        tokens, has_hour_cache = _most_tokens(self.request)
+        tokens, has_hour_cache = _most_tokens(request := self.request())
         tokens += self.kept_tokens
         # The dearest way to bill input is as a write to the cache.
         details = {"cache_write_1h_tokens": tokens} if has_hour_cache else {}
         sent = {"input_tokens": tokens, "cache_write_tokens": tokens, "details": details}
         named, shortest, choices = self.limit
         longest = named or max(default_limit or _LONG_REPLY, shortest)
+        shortest = longest if default_limit and not self.can_be_limited else shortest
         least, most = (
             self.usage.model_copy(update={**sent, "output_tokens": min(n * choices, 10**14)})
             for n in (min(shortest, longest), longest)
         )
-        likely = {"input_tokens": _likely_tokens(self.request) + self.kept_tokens}
+        likely = {"input_tokens": _likely_tokens(request) + self.kept_tokens}
         return Quote(self.usage.model_copy(update={**likely, "estimated": True}), least, most)
 
 

@@ -33,8 +33,7 @@ class Handle:
 
     async def admit(self, user: str | None = None, ask: Ask | None = None) -> str:
         default = default_output_limit(self.run)
-        # Under a hard cap, only a limit that can be sent makes a quote a bound.
-        is_quoted = ask is not None and (ask.can_be_limited or default is None)
+        is_quoted = ask is not None and (ask.is_bounded or default is None)
         return await self._admit(user, partial(ask.quote, default) if ask and is_quoted else None)
 
     async def _admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str:

@@ -114,9 +114,12 @@ class ModelCall(Call):
 
     def _ask(self) -> Ask:
         api, body, memory = self._api, self._body, self._conversation.memory
-        # An iterator has been used up, and earlier nudges will be put back.
-        shown = {**body, api.history_field: self._history.messages} if api.history_field else body
-        request = [shown, [nudge.text for nudge in memory.nudges.placed]]
+
+        def request() -> object:
+            # An iterator has been used up, and earlier nudges will be put back.
+            messages = {api.history_field: self._history.messages} if api.history_field else {}
+            return [{**body, **messages}, memory.nudges.texts]
+
         kept = memory.longest if api.is_stored(body) else 0
         return Ask(self._asked, request, api.output_limit(body, self._asked), kept_tokens=kept)
 

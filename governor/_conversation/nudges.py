@@ -29,6 +29,10 @@ class Placed(NamedTuple):
 class Nudges:
     placed: list[Placed] = field(default_factory=list)
 
+    @property
+    def texts(self) -> list[str]:
+        return [nudge.text for nudge in self.placed]
+
     def insert(
         self, history: History, new: str | None, add: AddNudge, *, is_stored: bool = False
     ) -> list[Any]:

@@ -35,6 +35,9 @@ class Say:
     """Fields to set in the response."""
     provider_calls: list = field(default_factory=list)
     """Tools that the provider runs itself."""
+    fresh: int = FRESH
+    cached: int = CACHED
+    output: int = OUTPUT
 
 
 @dataclass
@@ -60,6 +63,12 @@ class Request:
     @property
     def results(self):
         return sum(kind == "result" for kind, _ in self.events)
+
+    @property
+    def output_limit(self):
+        names = ("max_tokens", "max_completion_tokens", "max_output_tokens", "maxOutputTokens")
+        fields = self.body | self.body.get("generationConfig", {})
+        return next(filter(None, map(fields.get, names)), None)
 
     @property
     def is_valid(self):
@@ -175,10 +184,10 @@ def _halves(text):
 def _chat(body, say, calls, number):
     head = {"id": f"chat_{number}", "created": 1, "model": body["model"], "provider": "scripted"}
     usage = say.usage is not None and {
-        "prompt_tokens": FRESH + CACHED,
-        "prompt_tokens_details": {"cached_tokens": CACHED},
-        "completion_tokens": OUTPUT,
-        "total_tokens": FRESH + CACHED + OUTPUT,
+        "prompt_tokens": say.fresh + say.cached,
+        "prompt_tokens_details": {"cached_tokens": say.cached},
+        "completion_tokens": say.output,
+        "total_tokens": say.fresh + say.cached + say.output,
         **say.usage,
     }
     finish = say.finish or ("tool_calls" if calls else "stop")
@@ -201,11 +210,11 @@ def _chat(body, say, calls, number):
 
 def _responses(body, say, calls, number):
     usage = say.usage is not None and {
-        "input_tokens": FRESH + CACHED,
-        "input_tokens_details": {"cached_tokens": CACHED, "cache_write_tokens": 0},
-        "output_tokens": OUTPUT,
+        "input_tokens": say.fresh + say.cached,
+        "input_tokens_details": {"cached_tokens": say.cached, "cache_write_tokens": 0},
+        "output_tokens": say.output,
         "output_tokens_details": {"reasoning_tokens": 0},
-        "total_tokens": FRESH + CACHED + OUTPUT,
+        "total_tokens": say.fresh + say.cached + say.output,
         **say.usage,
     }
     head = {"id": f"resp_{number}", "object": "response", "created_at": 1, "model": body["model"]}
@@ -237,7 +246,7 @@ def _responses(body, say, calls, number):
 
 
 def _messages(body, say, calls, number):
-    usage = {"input_tokens": FRESH, "cache_read_input_tokens": CACHED, **(say.usage or {})}
+    usage = {"input_tokens": say.fresh, "cache_read_input_tokens": say.cached, **(say.usage or {})}
     head = {"id": f"msg_{number}", "type": "message", "role": "assistant", "model": body["model"]}
     start = {**head, "content": [], "usage": {**usage, "output_tokens": 1}}
     events, content = [{"type": "message_start", "message": start}], []
@@ -259,14 +268,22 @@ def _messages(body, say, calls, number):
         use = {"type": "tool_use", "id": id, "name": name, "input": json.loads(arguments)}
         block(use, {"input": {}}, deltas)
     end = {"stop_reason": "tool_use" if calls else "end_turn"}
-    events.append({"type": "message_delta", "delta": end, "usage": {"output_tokens": OUTPUT}})
+    events.append({"type": "message_delta", "delta": end, "usage": {"output_tokens": say.output}})
     events.append({"type": "message_stop"})
-    return {**head, **end, "content": content, "usage": {**usage, "output_tokens": OUTPUT}}, events
+    return {
+        **head,
+        **end,
+        "content": content,
+        "usage": {**usage, "output_tokens": say.output},
+    }, events
 
 
 def _gemini(body, say, calls, number):
-    usage = {"promptTokenCount": FRESH + CACHED, "cachedContentTokenCount": CACHED}
-    usage |= {"candidatesTokenCount": OUTPUT, "totalTokenCount": FRESH + CACHED + OUTPUT}
+    usage = {"promptTokenCount": say.fresh + say.cached, "cachedContentTokenCount": say.cached}
+    usage |= {
+        "candidatesTokenCount": say.output,
+        "totalTokenCount": say.fresh + say.cached + say.output,
+    }
     used = [{"functionCall": {"name": name, "args": json.loads(given)}} for _, name, given in calls]
 
     def chunk(parts, **ending):

@@ -1,7 +1,9 @@
 """What the adapters' tests share: a governor that keeps its events, a tool, and scripts."""
 
 import itertools
+import json
 import ssl
+from dataclasses import replace
 
 import pytest
 
@@ -27,6 +29,17 @@ def busy():
     """A script that never repeats itself and never ends."""
     names = itertools.cycle(["alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta"])
     return lambda request: reads(next(names))
+
+
+def greedy():
+    """As `busy`, with a token for each four bytes of the request and the longest reply allowed."""
+    work = busy()
+
+    def script(request):
+        sent, written = len(json.dumps(request.body)) // 4, request.output_limit or 100_000
+        return replace(work(request), fresh=sent, cached=0, output=written)
+
+    return script
 
 
 def budget(usd=0.35, **options):

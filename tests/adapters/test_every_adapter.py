@@ -1,15 +1,16 @@
 """What holds for each adapter that sees the model, with the real library and a scripted model."""
 
 import asyncio
+import threading
 import time
 from itertools import pairwise
 
 import pytest
 
-from governor import Budget, MaxIterations
+from governor import Budget, Governor, MaxIterations
 from tests.adapters.agents import CLIENTS, FRAMEWORKS, each_of
 from tests.adapters.provider import Say
-from tests.adapters.support import DONE, STUCK, Refuses, Watched, budget, busy, reads
+from tests.adapters.support import DONE, STUCK, Refuses, Watched, budget, busy, greedy, reads
 
 in_every_form = each_of(CLIENTS | FRAMEWORKS)
 in_some_forms = each_of(
@@ -81,6 +82,42 @@ async def test_three_replies_of_ten_cents_fit_thirty_five(provider, build):
     halted = await build(provider, Watched(budget(0.35)).governor)("task")
     assert (halted.outcome.status, halted.outcome.spent) == ("exhausted", 0.30)
     assert len(provider.requests) == 3
+
+
+@each_of(CLIENTS | FRAMEWORKS, only="(sync|ai|responses)-plain|(ai|agents-chat)-streamed")
+async def test_a_hard_cap_holds_against_the_longest_replies(provider, build):
+    provider.script = greedy()
+    halted = await build(provider, Watched(budget(0.29, hard=True)).governor)("task")
+    assert halted.outcome.status == "exhausted"
+    assert 0.26 < halted.outcome.spent <= 0.29
+    first, *_, last = [request.output_limit for request in provider.requests]
+    assert first == (2000 if "/messages" in provider.requests[0].path else 8192)
+    assert 256 <= last < first
+
+
+@in_some_forms
+async def test_a_first_step_reserves_what_it_can_cost_and_not_the_balance(provider, build, name):
+    governor, reserved = Watched(budget(100, key=name)).governor, []
+    provider.script = lambda _: reserved.extend(governor.balances_sync(key=name)) or DONE
+    await build(provider, governor)("task")
+    longest = provider.requests[0].output_limit or 32_000
+    assert 0 < reserved[0].reserved - longest * 30e-6 < 0.02
+
+
+@in_some_forms
+async def test_an_approvals_message_is_in_the_request_that_waited(provider, build):
+    def approve(event):
+        if event["event"] == "paused":
+            threading.Thread(
+                target=lambda: governor.approve_sync(event["run_id"], steps=5, message="Try b")
+            ).start()
+
+    provider.says(reads("a"), reads("b"), reads("c"), DONE)
+    governor = Governor(MaxIterations(1), pause=30, log=False, on_event=approve)
+    assert await build(provider, governor)("task") == "done"
+    assert [request.said for request in provider.requests] == [["task"], *[["task", "Try b"]] * 3]
+    for earlier, later in pairwise(provider.requests):
+        assert later.messages[: len(earlier.messages)] == earlier.messages
 
 
 @in_some_forms
