@@ -8,8 +8,8 @@ import anyio
 
 from governor import Step, Stopped, Usage
 from governor._conversation.conversation import conversation_of
-from governor._conversation.handle import required_run
-from governor._wire.claude_code import call_in, failure_in, is_from_person
+from governor._conversation.handle import Handle, required_run
+from governor._wire.claude_code import LONGEST_HOOK_SECONDS, call_in, failure_in, is_from_person
 from governor._wire.fields import each, string
 from governor_adapters._claude_costs import SessionCosts
 from governor_adapters._extras import needs_extra
@@ -26,9 +26,6 @@ with needs_extra("claude-agent"):
 __all__ = ["GovernorHooks"]
 
 _Json = dict[str, Any]
-_HOOK_SECONDS = 2_000_000
-"""The agent goes on when a hook times out, and ours may wait for an approval or for a budget.
-JavaScript's timers hold little more."""
 
 
 class GovernorHooks:
@@ -40,7 +37,8 @@ class GovernorHooks:
 
     def __init__(self) -> None:
         self._run = required_run("GovernorHooks()")
-        conversation_of(self._run).sees_model = True
+        self._conversation = conversation_of(self._run)
+        self._conversation.sees_model = True
         self._lock = anyio.Lock()
         self._ticket: str | None = None
         self._is_holding = self._is_refused = self._is_watching = False
@@ -63,7 +61,7 @@ class GovernorHooks:
             # A guard that fails must not let the tool run.
             matcher = HookMatcher(
                 hooks=[hook],
-                timeout=_HOOK_SECONDS,
+                timeout=LONGEST_HOOK_SECONDS,
                 on_failure="block" if event == "PreToolUse" else None,
             )
             hooks[event] = [*hooks.get(event, ()), matcher]
@@ -87,7 +85,8 @@ class GovernorHooks:
         await self._costs.open(session, file, self._options)
         is_news = self._run.iterations and is_from_person(event)
         async with self._lock:
-            return await self._admit(event.get("prompt") if is_news else None)
+            halt = await self._admit(event.get("prompt") if is_news else None)
+        return halt or self._context(event)
 
     async def _before_tool(self, event: _Json, *_: object) -> _Json:
         async with self._lock:
@@ -112,7 +111,11 @@ class GovernorHooks:
             await self._admit()
             nudge = await self._record(Step(calls=calls))
             halt = await self._admit()
-        return halt or (_output(event, additionalContext=nudge) if nudge else {})
+        return halt or self._context(event, nudge)
+
+    def _context(self, event: _Json, nudge: str | None = None) -> _Json:
+        text = self._conversation.after_admission(self._run, nudge)
+        return _output(event, additionalContext=text) if text else {}
 
     async def _on_answer(self, event: _Json, *_: object) -> _Json:
         async with self._lock:
@@ -141,8 +144,9 @@ class GovernorHooks:
             return None
         await self._release()
         ticket, self._ticket = self._ticket, None
-        verdict = await self._run.record(step, ticket=ticket)
-        return verdict.message if verdict.action == "nudge" else None
+        return await self._conversation.record_step(
+            Handle(self._run, is_blocking=False), step, ticket
+        )
 
 
 def _output(event: _Json, **fields: str) -> _Json:

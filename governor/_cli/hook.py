@@ -86,4 +86,5 @@ def _print_settings(flags: list[str], settings: Settings) -> None:
         say(f"warning: {warning}")
     say("add this to .claude/settings.json, or to ~/.claude/settings.json for every project")
     # The whole path, since Claude Code may start without this virtual environment.
-    print_json(events.settings_for(shlex.join([os.path.abspath(sys.argv[0]), "hook", *flags])))
+    line = shlex.join([os.path.abspath(sys.argv[0]), "hook", *flags])
+    print_json(events.settings_for(line, may_pause="pause" in settings))

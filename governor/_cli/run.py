@@ -18,7 +18,7 @@ from governor._cli.shell.launcher import STDERR, STDOUT
 from governor._cli.shell.loop import drive
 from governor._cli.shell.narration import as_document, narrate, sum_up
 from governor._cli.shell.working_tree import WorkingTree
-from governor._cli.stores import files_of, named_store
+from governor._cli.stores import files_of, named_store, shared_store
 from governor._config.schema import (
     ALERTS,
     GOVERNING,
@@ -84,6 +84,8 @@ def command(
         claude -p --output-format stream-json --verbose < PROMPT.md
     """
     _check_usage(agent[0], marker, score, settings)
+    if "pause" in settings:  # an approval comes from another process
+        settings = {**settings, "store": shared_store(settings.get("store"))}
     check = None if until is None else Check(until)
     governor = governor_from(
         settings,

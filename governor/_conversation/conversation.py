@@ -125,6 +125,9 @@ class Conversation:
     ) -> str | None:
         """Record a turn that has been charged, and give the nudge that it earned."""
         step = Step(text=reply.text, calls=list(calls), **{"error": reply.error, **more})
+        return await self.record_step(handle, step, ticket)
+
+    async def record_step(self, handle: Handle, step: Step, ticket: str) -> str | None:
         verdict = await handle.record(step, ticket)
         self._last_nudge = handle.run.nudge
         return verdict.message if verdict.action == "nudge" else None

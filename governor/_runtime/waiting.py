@@ -153,7 +153,7 @@ class _AsyncWakeup:
         self._event = anyio.Event()
 
 
-class _BlockingWaiter:
+class BlockingWaiter:
     def wakeup(self) -> Wakeup:
         return _BlockingWakeup()
 
@@ -207,7 +207,7 @@ class _BlockingWakeup:
 
 
 ASYNC: Waiter = _AsyncWaiter()
-BLOCKING: Waiter = _BlockingWaiter()
+BLOCKING: Waiter = BlockingWaiter()
 
 
 def finish(coroutine: Coroutine[Any, Any, T]) -> T:

@@ -5,6 +5,9 @@ from governor._values.step import ToolCall, Usage
 from governor._wire.fields import as_dict, count, get, output_of, string, text_of
 from governor._wire.usage import together, tokens
 
+LONGEST_HOOK_SECONDS = 2_000_000
+"""The agent goes on when a hook times out, and ours may wait for an approval or for a budget.
+JavaScript's timers hold little more."""
 _COUNTS = {
     "input_tokens": "inputTokens",
     "output_tokens": "outputTokens",

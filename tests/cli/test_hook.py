@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from governor._cli.main import main
-from tests.cli.live import GOVERNOR
+from tests.cli.live import GOVERNOR, eventually
 
 
 def event(name, command="make", **fields):
@@ -257,3 +257,47 @@ def test_the_hook_imports_nothing_slow(here):
     imported = {line.split("|")[-1].strip() for line in result.stderr.decode().splitlines()}
     assert "sqlite3" in imported
     assert not imported & {"rich", "httpx", "structlog", "genai_prices", "tenacity", "redis"}
+
+
+def held(here, name, *flags, **fields):
+    """A hook that waits, once its run is paused."""
+    hook = here.start("hook", *flags, stdin=subprocess.PIPE)
+    hook.stdin.write(event(name, **fields))
+    hook.stdin.close()
+    assert eventually(lambda: '"paused"' in here.governor("status", "--json").stdout)
+    return hook
+
+
+def test_a_paused_call_waits_and_holds_up_no_other_agent(claude, here):
+    claude.flags = ["--max-iterations", "1", "--pause", "1m"]
+    assert claude.call("a") == "pass"
+    hook = held(here, "PreToolUse", *claude.flags)
+    assert claude.call("b", agent_id="x") == "pass"
+    assert "--steps" in here.governor("approve", "s/1").stderr
+    assert hook.poll() is None
+    assert here.governor("approve", "s/1", "--steps", "2", "--message", "Go on").returncode == 0
+    assert json.load(hook.stdout) == {
+        "hookSpecificOutput": {"hookEventName": "PreToolUse", "additionalContext": "Go on"}
+    }
+    assert claude.fire("PostToolUse", tool_response="made") == {}
+    assert claude.call("c") == "pass"
+
+
+@pytest.mark.parametrize("how", ["s", "s/1", "STOP"])
+def test_a_kill_ends_a_pause_and_denies_the_call(claude, here, how):
+    claude.flags = ["--deadline", "10ms", "--pause", "1m", "--kill-file", "STOP"]
+    claude.fire("PostToolBatch", tool_calls=[])
+    hook = held(here, "PreToolUse", *claude.flags)
+    (here.path / how).touch() if how == "STOP" else here.governor("kill", how)
+    answer = json.load(hook.stdout)
+    assert answer["hookSpecificOutput"]["permissionDecision"] == "deny"
+    assert answer["continue"] is False
+    assert "deadline" not in answer["stopReason"]
+
+
+def test_a_loop_is_stopped_if_nobody_decides(claude, here):
+    claude.flags = ["--pause", "200ms", "--log", "log.jsonl"]
+    assert claude.repeat(fails=True)[-1] == "stop"
+    assert here.read("log.jsonl").count('"paused"') == 1
+    assert claude.fire("UserPromptSubmit", prompt="Try again") == {}
+    assert claude.call() == "pass"

@@ -1,10 +1,12 @@
 """`GovernorHooks` with the real Claude Agent SDK, and the real Claude Code behind it."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from tests.programs.deciding import decide
 from tests.programs.model import Delegate, Refuse, Say, Shell
 
 pytest.importorskip("claude_agent_sdk")
@@ -45,3 +47,20 @@ def test_an_unlisted_model_is_charged_as_reported_until_the_credit_is_gone(sandb
     sandbox.model.script = lambda asked: replies[asked.number - 1]
     ending = agent(sandbox, "One", "Two", "Three", "Four", model="my-model")
     assert (ending["status"], ending["spent"], len(sandbox.model.requests)) == ("blocked", 0.12, 4)
+
+
+@pytest.mark.parametrize(
+    ("decision", "status"),
+    [(["approve", "--message", "Use staging"], "complete"), (["kill"], "killed")],
+)
+def test_a_paused_loop_waits_for_a_person(sandbox, decision, status):
+    sandbox.environment["GOVERNOR_STORE"] = "sqlite:///store.db"
+    sandbox.model.script = lambda asked: (
+        Say("Understood.") if "Use staging" in asked.text else Shell("cat nope")
+    )
+    with ThreadPoolExecutor() as pool:
+        ending = pool.submit(agent, sandbox, "Go", policy={"pause": "2m"})
+        decide(sandbox, *decision)
+        assert ending.result()["status"] == status
+    assert ending.result()["spent"] == pytest.approx(sandbox.model.billed * REPLY_USD)
+    assert sandbox.model.billed < 10

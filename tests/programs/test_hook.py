@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from tests.programs.deciding import decide
 from tests.programs.model import Call, Say, Shell
 
 
@@ -60,3 +63,22 @@ def test_codex_runs_no_call_after_a_stop_and_is_told_to_end(sandbox):
     assert (sandbox.work / "ran").read_text() == "1\n2\n"
     assert "end your turn" in sandbox.model.requests[3].text
     assert runs(sandbox)["1"] == "exhausted"
+
+
+def loop_until_told(asked):
+    return Say("Understood.") if "Use staging" in asked.text else Shell("cat nope")
+
+
+@pytest.mark.parametrize("program", ["claude", "codex"])
+def test_a_paused_loop_goes_on_with_the_message_of_an_approval(sandbox, program):
+    settings = sandbox.run("governor", "hook", "--print-settings", "--pause", "2m").stdout
+    (sandbox.home / ".codex/hooks.json").write_text(settings)
+    sandbox.model.script = loop_until_told
+    flags = {
+        "claude": ["-p", "Go", "--settings", settings, "--allowedTools", "Bash"],
+        "codex": ["exec", "--dangerously-bypass-hook-trust", "Go"],
+    }
+    agent = sandbox.start("sh", "-c", '"$@" < /dev/null', "-", program, *flags[program])
+    decide(sandbox, "approve", "--message", "Use staging")
+    assert agent.communicate(timeout=60)[0] == "Understood.\n"
+    assert sandbox.model.billed < 10

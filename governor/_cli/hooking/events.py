@@ -9,7 +9,7 @@ from typing import IO, Any, NamedTuple
 
 from governor._values.clip import clip_text
 from governor._values.step import ToolCall
-from governor._wire.claude_code import call_in, is_from_person
+from governor._wire.claude_code import LONGEST_HOOK_SECONDS, call_in, is_from_person
 from governor._wire.fields import each
 
 BEFORE, AFTER, FAILED, BATCH, PROMPT, END = EVENTS = (
@@ -98,6 +98,11 @@ def nudge(event: Event, message: str) -> Answer:
     return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": context}}
 
 
+def with_nudge(answer: Answer, event: Event, message: str) -> Answer:
+    key = "hookSpecificOutput"
+    return answer | {key: answer.get(key, {}) | nudge(event, message)[key]}
+
+
 def deny(reason: str) -> Answer:
     """There is no `allow`, which would skip the user's own permission prompt."""
     decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
@@ -123,8 +128,9 @@ def tell_user(message: str) -> Answer:
     return {"systemMessage": f"governor hook: {message}"}
 
 
-def settings_for(command: str) -> dict[str, Any]:
+def settings_for(command: str, *, may_pause: bool) -> dict[str, Any]:
     """What goes into `.claude/settings.json`. With no matcher, a hook sees every tool."""
-    hook = {"type": "command", "command": command}
+    hook: dict[str, object] = {"type": "command", "command": command}
+    hook |= {"timeout": LONGEST_HOOK_SECONDS} if may_pause else {}
     hooks = dict.fromkeys(EVENTS, hook) | {END: hook | {"timeout": _SECONDS_AT_END}}
     return {"hooks": {name: [{"hooks": [each]}] for name, each in hooks.items()}}

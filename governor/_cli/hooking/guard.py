@@ -1,5 +1,6 @@
 """Answer one hook event. Each tool call is one step."""
 
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -11,6 +12,8 @@ from governor._cli.hooking.session import Session, open_session, require_store
 from governor._cli.options import flag_for
 from governor._cli.stores import shared_store
 from governor._config.schema import ALERTS, Settings, conditions_from, governor_from, listeners_from
+from governor._runtime.impatience import Paused, admit_at_once, is_paused
+from governor._runtime.log import Listener
 
 KEYS = (
     "max_iterations",
@@ -22,14 +25,16 @@ KEYS = (
     "wrap_up",
     "store",
     "log",
+    "pause",
     "escalate",
     "dry_run",
     *ALERTS,
 )
 """The settings that a hook can act on: it sees no cost, no score and no failed step."""
+_LOOK_EVERY_SECONDS = 0.4
 
 
-def governor_for(settings: Settings) -> tuple[Governor, str]:
+def governor_for(settings: Settings, *listeners: Listener) -> tuple[Governor, str]:
     """The governor and its store. Its only default is the detector: 500 calls is a long task."""
     usable = {key: settings[key] for key in KEYS if key in settings and key not in ALERTS}
     conditions = conditions_from(usable, flag_for)
@@ -42,7 +47,7 @@ def governor_for(settings: Settings) -> tuple[Governor, str]:
             for listener in listeners_from(settings):
                 listener(event)
 
-    listeners = [alert] if ALERTS.keys() & settings.keys() else []
+    listeners += (alert,) if ALERTS.keys() & settings.keys() else ()
     arguments = {"store": store, "log": False, "defaults": False, "on_event": listeners}
     return governor_from(usable, conditions, **arguments), store
 
@@ -54,15 +59,37 @@ def unenforced(settings: Settings) -> str | None:
 
 
 def answer(event: Event, settings: Settings) -> Answer:
+    if not (event.name == events.PROMPT and event.is_persons):
+        return _answer_when_unpaused(event, settings)
     with open_session(*governor_for(settings), event) as session:
-        if event.name == events.PROMPT and event.is_persons:
-            session.end_runs()
-            warning = unenforced(settings)
-            return events.tell_user(warning) if warning else {}
-        with session.run_of(event) as run:
-            reply = _judge(session, run, event)
+        session.end_runs()
+    warning = unenforced(settings)
+    return events.tell_user(warning) if warning else {}
+
+
+def _answer_when_unpaused(event: Event, settings: Settings) -> Answer:
+    """It waits with the session closed, or other hooks could not have their turn."""
+    happened: set[str] = set()
+    listeners = [lambda logged: happened.add(logged["event"])] if "pause" in settings else []
+    governor, store = governor_for(settings, *listeners)
+    reply: Answer | None = None
+    while True:
+        with (
+            open_session(governor, store, event) as session,
+            session.run_of(event) as run,
+            suppress(Paused),
+        ):
+            if reply is None or (event.name == events.BEFORE and not reply):
+                reply = _judge(session, run, event)
+            if is_paused(run):
+                _admit(run)
             require_store(run)
-            return reply | (events.stop(event, run.outcome.reason) if run.outcome else {})
+            if run.outcome:
+                return reply | events.stop(event, run.outcome.reason)
+            if "approved" in happened and run.nudge:
+                return events.with_nudge(reply, event, run.nudge)
+            return reply
+        time.sleep(_LOOK_EVERY_SECONDS)
 
 
 def end_session(event: Event, settings: Settings) -> str | None:
@@ -86,9 +113,13 @@ def _judge(session: Session, run: SyncRun, event: Event) -> Answer:
     return {} if event.is_persons else _record(run, event, call)
 
 
+def _admit(run: SyncRun) -> None:
+    with suppress(Stopped):  # the run's outcome then has the reason
+        admit_at_once(run)
+
+
 def _before(session: Session, run: SyncRun, call: ToolCall) -> Answer:
-    with suppress(Stopped):  # check_call then refuses, with the reason
-        run.admit()
+    _admit(run)
     refusal = run.check_call(call.name, call.arguments)
     if refusal is None:
         return {}
@@ -101,9 +132,9 @@ def _before(session: Session, run: SyncRun, call: ToolCall) -> Answer:
 def _count_rejected(run: SyncRun, event: Event, calls: Sequence[ToolCall]) -> Answer:
     """Calls of an unknown tool, with wrong arguments, or without permission."""
     reply: Answer = {}
-    with suppress(Stopped):
+    with suppress(Stopped, Paused):
         for call in calls:
-            run.admit()
+            admit_at_once(run)
             reply = _record(run, event, events.failed(call, call.result)) or reply
     return reply
 

@@ -4,8 +4,11 @@ import asyncio
 import signal
 
 from governor import Governor, Outcome, Run, Status
+from governor._cli.output import say
 from governor._cli.shell.iteration import Iteration
+from governor._cli.shell.narration import how_to_decide
 from governor._runtime.governor import run_unless_done
+from governor._runtime.impatience import is_paused
 from governor._runtime.policy import Options
 from governor._values.stop import Stop
 
@@ -21,6 +24,8 @@ async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str
         return Stop(Status.CANCELLED, None, f"received {received[0].name}") if received else None
 
     async def first_check(run: Run) -> Stop | None:
+        if is_paused(run.sync):  # the process that paused it logged that
+            say(f"it is still paused; {how_to_decide(run.id)}")
         return _ALREADY_DONE if await iteration.is_already_done(run) else None
 
     options = Options(task, run_id, ended_by=signalled)

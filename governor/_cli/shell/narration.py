@@ -1,5 +1,7 @@
 """What `governor run` says between the command's own output, and at the end."""
 
+import shlex
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +21,13 @@ def narrate(event: Mapping[str, Any]) -> None:
         say(f"run {event['run_id']} {'resumed' if event['resumed'] else 'started'}")
     elif event["event"] == "iteration":
         say(f"step {event['iteration']}: {', '.join(_facts(event))}")
+    elif event["event"] == "paused":
+        say(f"paused for up to {duration(max(event['until'] - time.time(), 0))}: {event['reason']}")
+        say(how_to_decide(event["run_id"]))
+    elif event["event"] == "approved":
+        say(f"approved by {event['by']}" if event["by"] else "approved")
+    elif event["event"] == "limit_raised":
+        say("going on, since the limit was raised")
     elif event["event"] == "budget_low":
         say("warning: most of the budget is spent")
     elif (
@@ -27,6 +36,10 @@ def narrate(event: Mapping[str, Any]) -> None:
         and event.get("reason")
     ):
         say(f"warning: {event['reason']}")
+
+
+def how_to_decide(run_id: str) -> str:
+    return f"decide with `governor approve {shlex.quote(run_id)}` or `kill`, on the same store"
 
 
 def _facts(step: Mapping[str, Any]) -> list[str]:
