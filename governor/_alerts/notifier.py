@@ -1,5 +1,6 @@
 """Alerts as sentences, sent through Apprise to chat, mail and phones."""
 
+from collections.abc import Callable
 from functools import partial
 
 from governor._alerts.events import Event, is_alert, sentence
@@ -16,7 +17,7 @@ _DEFUSED = {"<": "\u2039", ">": "\u203a", "@": "\uff20", "`": "'", "](": "] (", 
 class Notifier:
     """An `on_event` listener for one Apprise URL. `dashboard` is where its links lead."""
 
-    def __init__(self, url: str, dashboard: str) -> None:
+    def __init__(self, url: str, dashboard: str | Callable[[], str]) -> None:
         require_extra("alerts", "notify", "apprise")
         import apprise
 
@@ -28,7 +29,7 @@ class Notifier:
                 "notify takes an Apprise URL, such as slack://TokenA/TokenB/TokenC or "
                 "mailto://user:password@example.com, and Apprise cannot read this one"
             )
-        self._dashboard = dashboard.rstrip("/")
+        self._dashboard = dashboard  # a server knows its port only once it listens
         self._outbox = Outbox(f"the {url.partition(':')[0]}:// service")
 
     def __call__(self, event: Event) -> None:
@@ -41,7 +42,8 @@ class Notifier:
             text = text.replace(markup, harmless)
         is_budget = event["event"] == "budget_alert"
         page = link("/budgets", key=event["key"]) if is_budget else run_path(event["run_id"])
-        body = f"{text}\n{self._dashboard}{page}"
+        address = self._dashboard() if callable(self._dashboard) else self._dashboard
+        body = f"{text}\n{address.rstrip('/')}{page}"
         kind = "failure" if event["event"] == "run_ended" else "warning"
         if not self._service.notify(body, "loop-governor", kind, body_format="text"):
             raise NotDelivered("Apprise could not send it")

@@ -79,12 +79,13 @@ def command(
             "callers then send in the header x-governor-token"
         )
     store = named_store(settings.get("store")) or shared_store(None)
-    dashboard = Dashboard(store)
-    settings = {"dashboard_url": _address(host, port), **settings, "store": store}
+    dashboard, address = Dashboard(store), ""
+    settings = {"dashboard_url": lambda: address, **settings, "store": store}
     rules = rules_from(settings, nudges=nudges, on_event=[_narrate, dashboard.count])
     gateway = Gateway(Sessions(rules), Upstreams(upstreams), token, timeout)
 
     async def serve() -> None:
+        nonlocal address
         signals: asyncio.Queue[None] = asyncio.Queue()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
@@ -94,7 +95,7 @@ def command(
             await gateway.cut_all()
 
         async with listening(gateway.application(dashboard.mount), host, port) as bound:
-            address = _address(host, bound)
+            address = f"http://{f'[{host}]' if ':' in host else host}:{bound}"
             say(f"listening on {address}; agents use {address}/openai/v1, /anthropic or /gemini")
             say(f"the dashboard is at {dashboard.link(address)}")
             await signals.get()
@@ -103,10 +104,6 @@ def command(
         cutting.cancel()
 
     asyncio.run(serve())
-
-
-def _address(host: str, port: int) -> str:
-    return f"http://{f'[{host}]' if ':' in host else host}:{port}"
 
 
 def _narrate(event: Mapping[str, Any]) -> None:

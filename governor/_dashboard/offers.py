@@ -27,9 +27,9 @@ def offer_for(run: RunDetails) -> Offer:
     added: dict[str, float] = {}
     for unit, amount, key, _ in needs:
         if key is None:
-            enough = amount + 60 if unit == "seconds" else amount
-            added[unit] = max(added.get(unit, 0), _round_up(max(enough, used[unit] * _SHARE)))
-    added = {unit: each if unit == "usd" else math.ceil(each) for unit, each in added.items()}
+            enough = amount + 30 if unit == "seconds" else amount
+            added[unit] = max(added.get(unit, 0), enough, used[unit] * _SHARE)
+    added = {unit: _rounded(unit, amount) for unit, amount in added.items()}
     shared = [(need, _round_up(need.amount * (1 + _SHARE))) for need in needs if need.key]
     return Offer(
         {unit: plain_number(amount) for unit, amount in added.items()},
@@ -48,6 +48,12 @@ def _spelt(unit: str, amount: float) -> str:
     if unit in ("usd", "seconds"):
         return money(amount) if unit == "usd" else rough_duration(amount)
     return f"{amount:,.0f} {unit[:-1] if amount == 1 else unit}"
+
+
+def _rounded(unit: str, amount: float) -> float:
+    if unit == "seconds":
+        return math.ceil(amount / 60) * 60
+    return _round_up(amount) if unit == "usd" else math.ceil(_round_up(amount))
 
 
 def _round_up(amount: float) -> float:

@@ -96,10 +96,11 @@ def _spending(spans: Sequence[Span], axis: _Axis, budget: float | None) -> Itera
     points = " ".join(
         f"{100 * axis.share(span.last):.2f},{100 - 100 * span.spent / top:.2f}" for span in spans
     )
+    start = 100 - 100 * spans[0].spent / top if axis.skipped else 100
     yield tag(
         "svg",
-        tag("polygon.spent", points=f"0,100 {points} 100,100"),
-        tag("polyline.spent", points=f"0,100 {points}"),
+        tag("polygon.spent", points=f"0,100 0,{start:.2f} {points} 100,100"),
+        tag("polyline.spent", points=f"0,{start:.2f} {points}"),
         y=_SPENDING_TOP,
         width="100%",
         height=_SPENDING_HEIGHT,

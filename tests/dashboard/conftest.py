@@ -7,6 +7,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from yarl import URL
 
 from governor._dashboard.routes import Dashboard
+from tests.alerts.conftest import receiver  # noqa: F401
 from tests.cli.conftest import here  # noqa: F401
 
 TOKEN = "zq7-admin"

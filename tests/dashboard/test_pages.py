@@ -62,7 +62,7 @@ async def test_a_paused_run_comes_first_and_the_rest_in_pages(person, store, mon
     [
         (Budget(0.40), "Approve $0.20 more"),
         (MaxIterations(4), "Approve 2 steps more"),
-        (Deadline(1e-6), " s more"),
+        (Deadline(1e-6), "Approve 60 s more"),
         (Budget(0.40, key="team", per="day"), "Raise team to $0.75 per day"),
     ],
 )
