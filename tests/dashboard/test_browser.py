@@ -1,10 +1,14 @@
-"""The dashboard in real Chromium. It needs `--group browser`, and `chromium` on the path."""
+"""The dashboard in real Chromium. It needs `--group browser`, and `chromium` on the path.
+
+To look at each page in both widths and both colour schemes, set SCREENSHOTS to a folder.
+"""
 
 import os
 import shutil
 import signal
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import product
 
 import pytest
 
@@ -74,6 +78,22 @@ def test_a_person_decides_for_the_demos_agents(page, demo):
     expect(page.get_by_text("This page is not being updated")).to_be_visible()
 
 
+def test_each_page_fits_a_phone_and_a_desktop_in_light_and_dark(page, demo):
+    page.goto(demo.link)
+    expect(page.locator("#paused")).to_be_visible()
+    for name, path in {"runs": "/", "run": "/runs/fix-billing-test", "budgets": "/budgets"}.items():
+        page.goto(demo.address + path)
+        backgrounds = set()
+        for width, scheme in product((360, 1040), ("light", "dark")):
+            page.set_viewport_size({"width": width, "height": 800})
+            page.emulate_media(color_scheme=scheme)
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
+            if folder := os.environ.get("SCREENSHOTS"):
+                page.screenshot(path=f"{folder}/{name}-{width}-{scheme}.png")
+        assert len(backgrounds) == 2
+
+
 def test_on_a_phone_an_alerts_link_leads_to_one_tap_and_no_other_page_can_tap(page, demo):
     run = f"{demo.address}/runs/fix-billing-test"
     page.set_viewport_size({"width": 360, "height": 740})
@@ -81,9 +101,6 @@ def test_on_a_phone_an_alerts_link_leads_to_one_tap_and_no_other_page_can_tap(pa
     page.get_by_label("Admin token").fill(demo.link.partition("token=")[2])
     page.keyboard.press("Enter")
     expect(page.get_by_role("button", name="Approve")).to_be_in_viewport(ratio=1)
-    for address in (demo.address, f"{demo.address}/budgets", run):
-        page.goto(address)
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
 
     class OtherSite(BaseHTTPRequestHandler):
         def do_GET(self):
