@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests import reference
+from tests.chat_model import calling, chat_model
 from tests.promises.surface import SNAPSHOT
 
 ROOT = Path(__file__).parent.parent
@@ -20,11 +21,16 @@ SAMPLES = [
 
 
 @pytest.mark.parametrize("code", SAMPLES)
-def test_sample(code, tmp_path):
+def test_sample(code, tmp_path, monkeypatch):
     (tmp_path / "sample.py").write_text(code)
-    command = [sys.executable, "sample.py"]
-    process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    with chat_model(calling("run_tests")) as (url, _):
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
+        monkeypatch.setenv("OPENAI_API_KEY", "made-up")
+        command = [sys.executable, "sample.py"]
+        process = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
     assert process.returncode == 0, process.stderr
+    for promised in re.findall(r"(?m)^ *print\(.*\)  # (.*)", code):
+        assert promised in process.stdout
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,11 +1,10 @@
-import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
+
+from tests.chat_model import calling, chat_model
 
 EXAMPLES = Path(__file__).parent.parent / "examples"
 FIXED = "def mean(values):\n    return sum(values) / len(values)\n"
@@ -30,34 +29,9 @@ def test_example(name, expected):
     assert [text for text in expected if text not in process.stdout] == []
 
 
-def calling(name, **arguments):
-    function = {"name": name, "arguments": json.dumps(arguments)}
-    return {"content": None, "tool_calls": [{"id": "c", "type": "function", "function": function}]}
-
-
 def run_agent(*replies):
-    """Run the agent against a model that gives these replies, and then the last one for ever."""
-    requests = []
-
-    class Model(BaseHTTPRequestHandler):
-        def do_POST(self):
-            requests.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            reply = replies[min(len(requests), len(replies)) - 1]
-            self.send_response(reply if isinstance(reply, int) else 200)
-            self.end_headers()
-            usage = {"prompt_tokens": 100, "completion_tokens": 10, "cost": 0.002}
-            self.wfile.write(json.dumps({"choices": [{"message": reply}], "usage": usage}).encode())
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Model) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        url = f"http://127.0.0.1:{server.server_port}/v1"
-        try:
-            return run_example("tool_agent.py", "--url", url, "--model", "scripted"), requests
-        finally:
-            server.shutdown()
+    with chat_model(*replies) as (url, requests):
+        return run_example("tool_agent.py", "--url", url, "--model", "scripted"), requests
 
 
 def test_the_agent_is_complete_only_once_its_test_passes():
