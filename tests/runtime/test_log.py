@@ -5,7 +5,7 @@ import pytest
 import structlog
 
 from governor import Budget, Governor, MaxIterations, PermanentError, Step, ToolCall, read_runs
-from tests.support import Events, costing, new_step, quiet, same_step, script
+from tests.support import Events, costing, new_step, quiet, script
 
 FIELDS = {
     *("event", "run_id", "session_id", "iteration", "elapsed", "cost", "spent", "score", "done"),
@@ -81,10 +81,11 @@ async def test_the_application_hears_once_of_a_budget_near_its_end_and_of_empty_
 
 
 def test_a_replay_of_the_log_sees_no_loop_in_what_a_person_asked_for_again(tmp_path):
+    passing = ToolCall(name="run_tests", result="3 passed")
     with quiet(log=tmp_path / "log").start_sync() as run:
         for number in range(12):
             run.admit(user="Again." if number > 6 else None)
-            run.record(same_step(user="Again." if number < 6 else None))
+            run.record(Step(calls=[passing], user="Again." if number < 6 else None))
     [recorded] = read_runs(tmp_path / "log")
     assert len({step.calls[0].result for step in recorded.steps}) == 12
 

@@ -16,11 +16,12 @@ from governor import (
     RepeatedFailure,
     Step,
     Stopped,
+    ToolCall,
     Usage,
     current_run,
     stop_when,
 )
-from tests.support import Events, new_step, on_both_loops, quiet, same_step
+from tests.support import Events, new_step, on_both_loops, quiet
 
 
 @on_both_loops
@@ -216,10 +217,11 @@ def test_a_run_cannot_be_opened_inside_itself(name):
 
 
 def test_a_persons_message_at_admission_starts_the_detector_afresh():
+    passing = ToolCall(name="run_tests", result="3 passed")
     with quiet().start_sync() as run:
         for _ in range(20):
             run.admit(user="Once more, please.")
-            assert run.record(same_step()).action == "continue"
+            assert run.record(Step(calls=[passing])).action == "continue"
     assert [step.user for step in run.steps[-2:]] == ["Once more, please.", None]
 
 
