@@ -5,6 +5,7 @@ import os
 import sys
 
 from governor import Budget, Governor, Step
+from tests.stores.workers import shorten_lease
 
 
 def say(*facts):
@@ -22,6 +23,7 @@ def need_five_steps(url):
         if event["event"] in ("run_started", "paused", "approved"):
             say(event["event"], event.get("by"))
 
+    shorten_lease()
     governor = Governor(Budget(0.30), pause=60, store=url, log=False, on_event=hear)
     outcome = governor.run_sync(step, run_id="job")
     say(outcome.status, outcome.spent)
