@@ -2,11 +2,12 @@
 
 import math
 from array import array
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
 from governor._analysis.pricing import Pricing
+from governor._transcripts.logged_steps import LoggedStep, LoggedSteps
 from governor._transcripts.recorded import RecordedRun
 from governor._values.http_errors import missing
 from governor._values.step import Step
@@ -45,7 +46,10 @@ class Recording:
         self.has_times = self.has_content = self.is_blocked = False
         self.most_failures_in_a_row = failures = 0
         now = 0.0
-        for number, step in enumerate(run.steps, 1):
+        steps: Iterable[Step | LoggedStep] = (
+            run.steps.logged if isinstance(run.steps, LoggedSteps) else run.steps
+        )
+        for number, step in enumerate(steps, 1):
             cost, is_estimated = 0.0 if is_paid_for else step.cost, False
             if cost is None and step.usage:
                 cost, is_estimated = pricing.price(step.usage)
@@ -64,7 +68,9 @@ class Recording:
                 self.has_content |= bool(step.text or step.calls)
                 self.most_failures_in_a_row = max(self.most_failures_in_a_row, failures)
                 self.is_blocked |= bool(step.blocked or (failures and missing(step.error)))
-        self.whole = self.after(0)
+        self.whole, self.seconds = self.after(0), now
+        self.usd = None if self.unpriced else self.whole.usd
+        self.dearest_step = max(self.costs, default=0.0)
 
     def __len__(self) -> int:
         return len(self.costs)
@@ -80,6 +86,11 @@ class Recording:
         """The known cost of the steps after `start`, up to `end`."""
         costs = memoryview(self.costs)[start:end]
         return round(math.fsum(filterfalse(math.isnan, costs)), 9)
+
+    def around_repeats(self, window: int) -> Iterable[tuple[int, Step]] | None:
+        """Only in our own log are steps either the same or wholly unlike."""
+        steps = self.run.steps
+        return steps.around_repeats(window) if isinstance(steps, LoggedSteps) else None
 
     def steps(self) -> Iterator[Step]:
         for number, (step, cost) in enumerate(zip(self.run.steps, self.costs, strict=True), 1):

@@ -14,13 +14,7 @@ from typing import Any, NamedTuple
 
 from governor._analysis.recording import Extent, Recording
 from governor._analysis.sandbox import Sandbox, Tick, no_tick
-from governor._conditions.budget import Budget
 from governor._conditions.contract import Condition
-from governor._conditions.deadline import Deadline
-from governor._conditions.loop_detector import LoopDetector
-from governor._conditions.max_iterations import MaxIterations
-from governor._conditions.repeated_failure import RepeatedFailure
-from governor._conditions.wrap_up import WrapUp
 from governor._values.clip import clip_text
 from governor._values.outcome import Outcome, Status
 from governor._values.stop import Kind, stop_behind
@@ -66,13 +60,11 @@ class Replayer:
     ) -> None:
         self.conditions = Sandbox(conditions, defaults=defaults).conditions
         self._sandbox = cache(Sandbox)
-        self._times_steps = any(isinstance(c, Deadline) and c.step for c in self.conditions)
-        self._warns_of_limits = any(isinstance(c, WrapUp) for c in self.conditions)
         self._tick = tick
 
     def replay(self, recording: Recording) -> Replayed:
-        idle = {c: why for c in self.conditions if (why := self._why_idle(c, recording))}
-        rest = tuple(condition for condition in self.conditions if condition not in idle)
+        idle = {c: c._idle_reason(recording, self.conditions) for c in self.conditions}
+        rest = tuple(condition for condition, why in idle.items() if why is None)
         policy, nudges = self._play(rest, recording)
         found, latest = {}, policy
         while latest.condition is not None and latest.condition not in found:
@@ -80,24 +72,10 @@ class Replayer:
             rest = tuple(condition for condition in rest if condition._title() != latest.condition)
             latest, _ = self._play(rest, recording)
         alone = [
-            found.get(c._title()) or Finding(c._title(), reason=idle.get(c, ""))
+            found.get(c._title()) or Finding(c._title(), reason=idle[c] or "")
             for c in self.conditions
         ]
         return Replayed(recording, policy, alone, nudges)
-
-    def _why_idle(self, condition: Condition, recording: Recording) -> str | None:
-        """Why the file gives a condition nothing to act on."""
-        if isinstance(condition, Deadline) and not recording.has_times:
-            return "the file records no times"
-        if isinstance(condition, LoopDetector) and not recording.has_content:
-            return "the file records no text or tool calls"
-        if isinstance(condition, RepeatedFailure):
-            most = recording.most_failures_in_a_row
-            if most < condition.n and not (self._times_steps and recording.has_times):
-                return f"at most {most} failed in a row" if most else "no step failed"
-        if not self._warns_of_limits and _is_out_of_reach(condition, recording):
-            return "the run stays within it"
-        return None
 
     def _play(
         self, conditions: tuple[Condition, ...], recording: Recording
@@ -118,18 +96,6 @@ class Replayer:
         self._tick(run.iterations % _STEPS_PER_TICK)
         assert run.outcome is not None
         return _finding(run.outcome, recording), nudges
-
-
-def _is_out_of_reach(limit: Condition, recording: Recording) -> bool:
-    """Whether the whole run leaves room under a limit. Any closer call is left to the limit."""
-    whole = recording.whole
-    match limit:
-        case MaxIterations(n=n):
-            return whole.steps < n
-        case Budget(usd=usd, tokens=None) if usd and whole.usd and not recording.unpriced:
-            rounding = whole.steps * 1e-9
-            return whole.usd + (limit.reserve or max(recording.costs)) + rounding < usd
-    return False
 
 
 def _finding(outcome: Outcome, recording: Recording) -> Finding:

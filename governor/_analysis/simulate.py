@@ -20,8 +20,6 @@ from governor._analysis.recording import LATEST
 from governor._analysis.sandbox import Sandbox, Tick, no_tick
 from governor._analysis.scenario import RUNAWAY_AT, Answer, Scenario, Script
 from governor._conditions.contract import Condition
-from governor._conditions.deadline import Deadline
-from governor._conditions.stall import Stall
 from governor._config.schema import PolicyError
 from governor._values.money import dollars, exact
 from governor._values.outcome import Status
@@ -130,12 +128,9 @@ class Simulator:
         self._scenario, self._steps = scenario, steps
         self._sandbox = Sandbox(conditions, verify=self._check)
         self.conditions = self._sandbox.conditions
-        if any(
-            isinstance(c, Deadline) and (c.step or inf) < (steps[0].at or 0)
-            for c in self.conditions
-        ):
+        if any((c._step_timeout() or inf) < (steps[0].at or 0) for c in self.conditions):
             raise PolicyError("every iteration would overrun the step deadline, and so fail")
-        self._reads_scores = any(isinstance(c, Stall) for c in self.conditions)
+        self._reads_scores = any(c._needs_scores for c in self.conditions)
         self._answer: Answer | None = None
         self._furthest: dict[Hashable, Result] = {}
 

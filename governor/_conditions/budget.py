@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Literal
 
-from governor._conditions.contract import Limit
+from governor._conditions.contract import Limit, Recorded
 from governor._pricing.prices import Prices, pricer
 from governor._values.allowance import PERIODS, Allowance
 from governor._values.money import PerUnit, exact
@@ -93,6 +93,12 @@ class Budget(Limit):
             self.hard,
             self.max_output_tokens,
         )
+
+    def _has_room_for(self, recorded: Recorded) -> bool:
+        if not (self.usd and recorded.usd and self.tokens is None):
+            return False
+        rounding = len(recorded) * 1e-9
+        return recorded.usd + (self.reserve or recorded.dearest_step) + rounding < self.usd
 
     def _reserves_by_unit(self) -> PerUnit:
         if self.reserve is None:

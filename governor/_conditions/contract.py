@@ -5,9 +5,9 @@ from __future__ import annotations
 import copy
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from governor._values.allowance import Allowance
 from governor._values.step import Step
@@ -34,6 +34,24 @@ class Progress:
     extra_seconds: float
 
 
+class Recorded(Protocol):
+    """What a replay has measured of a recorded run, before it plays it."""
+
+    has_times: bool
+    has_content: bool
+    """Whether any step has text or tool calls."""
+    seconds: float
+    usd: float | None
+    """None if a step's cost is unknown."""
+    dearest_step: float
+    most_failures_in_a_row: int
+
+    def __len__(self) -> int: ...
+
+    def around_repeats(self, window: int) -> Iterable[tuple[int, Step]] | None:
+        """Numbered steps, less some that are plainly new. None if the file cannot tell which."""
+
+
 class Condition(ABC):
     """A rule that looks at every step. Many runs share it, so keep state in `run.state(self)`."""
 
@@ -43,6 +61,9 @@ class Condition(ABC):
     """Whether `_before_step` is also polled during a step, to cancel it."""
     _finds_loops = False
     """Whether its halts are of the kind that a person's message can lift."""
+    _reads_limits = False
+    """Whether it acts on how near the limits are, even if none is reached."""
+    _needs_scores = False
     _store_warning: str | None = None
     """What to say if the store does not outlive the process."""
 
@@ -97,12 +118,24 @@ class Condition(ABC):
     def _on_approval(self, run: Run) -> None:  # noqa: B027
         """Called when a person lets a paused run go on, so that the same evidence is no stop."""
 
+    def _idle_reason(self, recorded: Recorded, policy: Sequence[Condition]) -> str | None:
+        """Why it cannot act on this run, so that a replay may leave it out. It may be empty."""
+        return None
+
 
 class Limit(Condition):
     """A condition that acts before a step starts, and so has nothing to say after it."""
 
     def check(self, run: Run, step: Step) -> None:
         return None
+
+    def _idle_reason(self, recorded: Recorded, policy: Sequence[Condition]) -> str | None:
+        is_idle = self._has_room_for(recorded) and not any(c._reads_limits for c in policy)
+        return "the run stays within it" if is_idle else None
+
+    def _has_room_for(self, recorded: Recorded) -> bool:
+        """Whether the whole run leaves room under it. Any closer call is left to the replay."""
+        return False
 
 
 class Both(Condition):

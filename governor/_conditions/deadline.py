@@ -1,8 +1,9 @@
 """A cap on time."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
-from governor._conditions.contract import Limit, Progress
+from governor._conditions.contract import Condition, Limit, Progress, Recorded
 from governor._values.outcome import Status
 from governor._values.settings import positive_seconds
 from governor._values.stop import Kind, Shortfall, Stop
@@ -36,6 +37,14 @@ class Deadline(Limit):
 
     def _time_left(self, progress: Progress) -> float | None:
         return self.seconds and self.seconds + progress.extra_seconds - progress.elapsed
+
+    def _idle_reason(self, recorded: Recorded, policy: Sequence[Condition]) -> str | None:
+        if not recorded.has_times:
+            return "the file records no times"
+        return super()._idle_reason(recorded, policy)
+
+    def _has_room_for(self, recorded: Recorded) -> bool:
+        return self.step is None and recorded.seconds < (self.seconds or 0)
 
     def _step_timeout(self) -> float | None:
         return self.step

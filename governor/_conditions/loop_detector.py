@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from governor._conditions.contract import Condition
+from governor._conditions.contract import Condition, Recorded
 from governor._detection import judge
 from governor._detection.settings import Settings
 from governor._values.settings import positive_count, positive_number
@@ -69,6 +69,17 @@ class LoopDetector(Condition):
     def reset(self, run: Run) -> None:
         """Forget the evidence so far, as when the run turns to a new task."""
         run.state(self).clear()
+
+    def _idle_reason(self, recorded: Recorded, policy: Sequence[Condition]) -> str | None:
+        if not recorded.has_content:
+            return "the file records no text or tool calls"
+        settings, state = self._settings, judge.State()
+        steps = recorded.around_repeats(settings.window)
+        if steps is None or settings.block_after or settings.cycle_after or settings.idle_tools:
+            return None
+        # New steps and higher scores only wear evidence down: with them it would say no more.
+        unscored = ((number, step.model_copy(update={"score": None})) for number, step in steps)
+        return None if any(judge.judge(state, settings, s, n) for n, s in unscored) else ""
 
     def _on_approval(self, run: Run) -> None:
         self.reset(run)

@@ -1,6 +1,6 @@
 """A cap on steps."""
 
-from governor._conditions.contract import Limit, Progress
+from governor._conditions.contract import Limit, Progress, Recorded
 from governor._values.outcome import Status
 from governor._values.settings import positive_count
 from governor._values.stop import Kind, Shortfall, Stop
@@ -24,6 +24,9 @@ class MaxIterations(Limit):
             kind=Kind.LIMIT,
             shortfall=Shortfall("steps", started + 1 - limit),
         )
+
+    def _has_room_for(self, recorded: Recorded) -> bool:
+        return len(recorded) < self.n
 
     def _steps_left(self, progress: Progress) -> int:
         return self.n + progress.extra_steps - progress.started

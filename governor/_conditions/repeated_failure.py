@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from governor._conditions.contract import Condition
+from governor._conditions.contract import Condition, Recorded
 from governor._detection.fingerprints import failure_signature
 from governor._values.clip import describe
 from governor._values.errors import caused_by
@@ -61,6 +61,13 @@ class RepeatedFailure(Condition):
             evidence={"signature": signature, "count": state["count"], "steps": steps},
             status="failed",
         )
+
+    def _idle_reason(self, recorded: Recorded, policy: Sequence[Condition]) -> str | None:
+        most = recorded.most_failures_in_a_row
+        may_overrun = recorded.has_times and any(each._step_timeout() for each in policy)
+        if most >= self.n or may_overrun or (most and self.permanent):
+            return None
+        return f"at most {most} failed in a row" if most else "no step failed"
 
     def _on_approval(self, run: Run) -> None:
         run.state(self).clear()

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 class Stall(Condition):
     """Halt after `n` steps in a row without a better `score`. A step with none is no better."""
 
+    _needs_scores = True
+
     def __init__(self, n: int) -> None:
         self.n = positive_count("Stall(n)", n)
 

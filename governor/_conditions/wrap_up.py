@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 class WrapUp(Condition):
     """Nudge the model once to hand back its best answer, when only `steps` more steps fit."""
 
+    _reads_limits = True
+
     def __init__(self, steps: int = 2) -> None:
         self.steps = positive_count("WrapUp(steps)", steps)
 

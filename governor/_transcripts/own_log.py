@@ -1,24 +1,21 @@
-"""The governor's own log, which holds hashes in place of arguments and results."""
+"""The governor's own log."""
 
 import os
 from collections.abc import Iterable, Iterator
-from hashlib import blake2b
 from typing import Any
 
 from governor._transcripts.fields import Record, amount, count, dollars
+from governor._transcripts.logged_steps import LoggedStep, LoggedSteps, stand_in
 from governor._transcripts.recorded import Malformed, RecordedRun
 from governor._transcripts.records import mixed_records
 from governor._transcripts.source import Source, open_source, quote
 from governor._transcripts.spool import Spool
-from governor._values.step import Step, ToolCall, Usage
 from governor._wire.fields import string
 
 _NEWEST_VERSION = 1
 _EVENTS = ("run_started", "iteration", "escalation", "run_ended")
 # A run that was halted, killed or blocked might have gone either way.
 _OUTCOMES = {"complete": "success", "exhausted": "exhausted", "failed": "failed"}
-# The detector masks digits and hex as noise, and reads meaning into words.
-_CONSONANTS = str.maketrans("0123456789abcdef", "ghjklmnpqrstvwxz")
 
 
 def recognises(record: Record) -> bool:
@@ -58,7 +55,7 @@ def read(source: Source, records: Iterable[Record]) -> Iterator[RecordedRun]:
         yield RecordedRun(
             id=run_id,
             format="governor",
-            steps=iterations.map(_step),
+            steps=LoggedSteps(iterations.map(lambda facts: LoggedStep(*facts))),
             outcome=_OUTCOMES.get(status or ""),
             ended=status,
         )
@@ -90,6 +87,7 @@ def _check(event: Record) -> None:
 
 
 def _facts(event: Record, line: int) -> tuple[Any, ...]:
+    """The fields of a `LoggedStep`. A plain tuple is the quicker to store."""
     tools = event.get("tools") or ()
     unproven = event.get("false_done") or event.get("check") not in (None, "passed")
     # Calls with no fingerprint are not known to repeat anything.
@@ -98,33 +96,10 @@ def _facts(event: Record, line: int) -> tuple[Any, ...]:
         tools,
         # Nor is work a repeat when a person has spoken since.
         fingerprint and f"{fingerprint} {count(event, 'user_messages')}",
-        string(event, "failure"),
+        stand_in(string(event, "failure")) if event.get("failure") else None,
         event.get("cost"),
         event.get("tokens"),
         event.get("score"),
         bool(event.get("done")) and not unproven,
         event.get("elapsed"),
     )
-
-
-def _step(facts: tuple[Any, ...]) -> Step:
-    tools, fingerprint, failure, cost, tokens, score, done, elapsed = facts
-    work = _stand_in(fingerprint)
-    return Step(
-        text="" if tools else work,
-        calls=[ToolCall(name=name, arguments=work[:16], result=work[16:]) for name in tools],
-        error=_stand_in(failure),
-        cost=cost,
-        usage=None if tokens is None else Usage(input_tokens=int(tokens)),
-        score=score,
-        done=done,
-        at=elapsed,
-    )
-
-
-def _stand_in(signature: str) -> str:
-    """Text that is the same for equal hashes, and unlike in every part for different ones."""
-    if not signature:
-        return ""
-    digest = blake2b(signature.encode(errors="surrogatepass"), digest_size=16)
-    return digest.hexdigest().translate(_CONSONANTS)

@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import pytest
 from hypothesis import given, settings
@@ -13,8 +14,10 @@ from governor import (
     RepeatedFailure,
     Stall,
     WrapUp,
+    read_runs,
 )
-from governor._analysis.recording import Extent
+from governor._analysis.pricing import Pricing
+from governor._analysis.recording import Extent, Recording
 from governor._analysis.replay import Replayer
 from governor._analysis.story import MOST_SPANS, tell
 from governor._analysis.summary import Summary
@@ -161,3 +164,31 @@ def test_a_new_version_of_a_known_model_is_an_estimate_with_one_warning(tmp_path
     assert figures("replay", path, "--budget", 1, "--reserve", 0.5)["runs"][0]["stopped_at"] == 2
     assert figures("calibrate", path)["estimated_steps"] == 5
     assert figures("simulate", "--model", "gpt-98-pro", "--runs", 5)["cost_estimated"]
+
+
+class _AlwaysPlayed(LoopDetector):
+    def _idle_reason(self, recorded, policy):
+        return None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_log_whose_new_steps_are_passed_over_gets_the_same_verdicts(tmp_path, seed):
+    dice, events = Random(seed), []
+    for run in range(30):
+        share, kinds, at = dice.choice([0, 0.05, 0.15, 0.3, 0.6]), dice.choice([1, 2, 5, 15]), 0
+        tools = dice.choice([[["shell"]], [[], ["shell"], ["wait"], ["edit", "ask_user"]]])
+        for number in range(dice.randrange(1, 60)):
+            work = dice.randrange(kinds) if dice.random() < share else 100 + number
+            at += dice.choice([0.1, 1, 1, 90])
+            event = {"event": "iteration", "run_id": str(run), "elapsed": at}
+            event |= {"tools": tools[work % len(tools)], "fingerprint": f"{work:012x}"}
+            events.append(event | {"score": dice.choice([None] * 9 + [dice.random()])})
+    options = {"patience": dice.choice([0.5, 1, 2]), "window": dice.choice([3, 20, 100])}
+    quick, whole = (Replayer([d(**options)], defaults=False) for d in (LoopDetector, _AlwaysPlayed))
+    passed_over = 0
+    for run in read_runs(write_lines(tmp_path / "log", *events)):
+        recorded = Recording(run, Pricing({}))
+        ours, theirs = quick.replay(recorded), whole.replay(recorded)
+        assert (ours.policy[1:], ours.nudges) == (theirs.policy[1:], theirs.nudges)
+        passed_over += quick.conditions[0]._idle_reason(recorded, []) is not None
+    assert passed_over

@@ -1,6 +1,6 @@
 """Time and peak memory of `governor replay --json --html`: `bench_replay.py [LINES]`.
 
-No step repeats, so the loop detector has to judge every one. The aim is under 200 MB.
+Nothing stops the loop detector early, so every step counts. The aim is under 200 MB.
 """
 
 import json
@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 GOVERNOR = [sys.executable, "-c", "from governor._cli.main import main; main()"]
@@ -17,6 +18,14 @@ GOVERNOR = [sys.executable, "-c", "from governor._cli.main import main; main()"]
 def own_log(number, run):
     event = {"event": "iteration", "run_id": f"run-{run}", "elapsed": number / 2, "cost": 0.01}
     return json.dumps({**event, "tools": ["shell"], "fingerprint": f"{number:012x}"})
+
+
+def repeating(number, run):
+    """One step in twenty is one of five that keep coming back, as a test command does."""
+    is_repeat = zlib.crc32(str(number).encode()) % 20 == 0
+    return json.dumps(
+        json.loads(own_log(number, run)) | ({"fingerprint": str(number % 5)} if is_repeat else {})
+    )
 
 
 def csv_row(number, run):
@@ -35,7 +44,7 @@ def measure(arguments):
 
 
 def main(lines):
-    cases = [(csv_row, lines), (own_log, lines), (own_log, 5)]
+    cases = [(csv_row, lines), (own_log, lines), (own_log, 5), (repeating, 100), (repeating, 1000)]
     with tempfile.TemporaryDirectory() as folder:
         log, page = Path(folder, "log"), Path(folder, "page.html")
         for write_line, run_length in cases:
@@ -44,7 +53,7 @@ def main(lines):
             figures = measure(["replay", log, "--budget", "5", "--json", "--html", page])
             shape = f"{lines:,} lines in {-(-lines // run_length):,} runs"
             size = f"page {page.stat().st_size / 1000:,.0f} kB"
-            print(f"{write_line.__name__:<9}{shape:<34}{figures}   {size}", flush=True)
+            print(f"{write_line.__name__:<11}{shape:<34}{figures}   {size}", flush=True)
 
 
 if __name__ == "__main__":
