@@ -92,6 +92,7 @@ class Budget(Limit):
             self._price,
             self.hard,
             self.max_output_tokens,
+            may_change=bool(self._usd_for or self.per),
         )
 
     def _has_room_for(self, recorded: Recorded) -> bool:

@@ -79,7 +79,7 @@ def raised(allowance: Allowance, extra: Callable[[], Amount]) -> Allowance:
         (usd, tokens), more = allowance.limits(), extra()
         return None if usd is None else usd + more.usd, tokens and tokens + more.tokens
 
-    return allowance if allowance.key else allowance._replace(limits=limits)
+    return allowance if allowance.key else allowance._replace(limits=limits, may_change=True)
 
 
 class Terms:
@@ -96,6 +96,7 @@ class Terms:
         self.lowest = _lowest([limit for budget, _, limit in self.budgets if budget.is_enforced])
         self.claims = [self._claims_in(store, runs) for store in dict(runs)]
         """For each store."""
+        self.is_limited = [lowest is not None for lowest in _lowest(limits)]
         self.accounts = [tuple([claim.account for claim in claims]) for claims in self.claims]
 
     def _claims_in(
@@ -126,6 +127,7 @@ class Budgets:
         self.terms = Terms(self.runs, (), [])
         self._renewing: list[StoreClient] = []
         self._hours: list[float] | None = None
+        self._are_final = False
         # Each account's spending when its store last told of it, and this run's own at that time.
         self._seen: dict[tuple[StoreClient, Account], tuple[Amount, Amount]] = {}
         self._stored_limits: dict[tuple[StoreClient, Account], int | None] = {}
@@ -145,6 +147,8 @@ class Budgets:
 
     def read_limits(self) -> None:
         """It raises what a user's own function for a limit does."""
+        if self._are_final:
+            return
         try:
             limits = [budget.allowance.limits() for budget in self._all]
         except Exception:
@@ -154,6 +158,7 @@ class Budgets:
         hours = [store.now() // 3600 for store in self._renewing] if self._renewing else None
         if limits != self.terms.limits or hours != self._hours:
             self.terms, self._hours = Terms(self.runs, self._all, limits), hours
+            self._are_final = not [each for each in self._all if each.allowance.may_change]
 
     def price(self, usage: Usage) -> tuple[float | None, bool]:
         """Dollars, and whether they are a guess. It raises what a user's `prices=` does."""
@@ -204,7 +209,8 @@ class Budgets:
     def unpriced(self, cost: StepCost) -> Unpriced | None:
         """A budget cannot guard spending that it cannot count."""
         for unit in UNITS:
-            for budget, _, limits in self.terms.budgets if cost.unpriced[unit] else ():
+            matters = cost.unpriced[unit] and self.terms.is_limited[unit]
+            for budget, _, limits in self.terms.budgets if matters else ():
                 is_ours = budget.is_enforced or budget.run_id == self._run_id
                 if limits[unit] is not None and is_ours:
                     return Unpriced(budget, unit, cost.usage)

@@ -20,7 +20,7 @@ from governor._money.step_cost import UNKNOWN, StepCost
 from governor._money.store_client import Outbox, Reentered, StoreClient
 from governor._stores.contract import RUN, Account, Claim, Entry, Request, ReservationChange
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING, TOKENS, USD, Amount, PerUnit, dollars, exact
+from governor._values.money import NOTHING, TOKENS, USD, Amount, PerUnit, amount_of, dollars, exact
 from governor._values.step import Step, Usage
 
 WHOLE_BALANCE_SECONDS = 10.0
@@ -169,7 +169,7 @@ class Spending:
     # Reserving
 
     def new_reservation(self) -> Reservation:
-        return Reservation(f"{self._writer}-{next(self._numbers)}")
+        return Reservation(f"{self._writer}-{next(self._numbers)}", StepCost())
 
     def is_ours(self, reservation: Reservation) -> bool:
         """A forked worker also sees the steps that the original process has in flight."""
@@ -394,13 +394,13 @@ class Spending:
                 ancestor.spent = Amount(ancestor.spent[0] + due[0], ancestor.spent[1] + due[1])
 
     def _learn(self, cost: StepCost) -> Amount:
-        usd, tokens = cost.reported()
-        if usd is not None:
-            self.largest[USD] = max(self.largest[USD] or 0, usd)
-        if tokens is not None:
-            self.largest[TOKENS] = max(self.largest[TOKENS] or 0, tokens)
+        (usd, tokens), largest = cost.reported(), self.largest
+        if usd is not None and usd >= (largest[USD] or 0):
+            largest[USD] = usd
+        if tokens is not None and tokens >= (largest[TOKENS] or 0):
+            largest[TOKENS] = tokens
         learned = usd or 0, tokens or 0
-        return cost.paid if learned == cost.paid else Amount(*learned)
+        return cost.paid if learned == cost.paid else amount_of(learned)
 
     def standings(self) -> Iterator[Standing]:
         return self.budgets.standings(self.spent, self.largest)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from governor._values.http_errors import is_free
-from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit, amount_of
 from governor._values.step import Usage
 
 
@@ -148,7 +148,7 @@ class StepCost:
     def _add(self, usd: _Charge, tokens: _Charge, completes: bool = False) -> None:
         """It changes all or nothing, so that after Ctrl-C the charge can be made again."""
         self.paid, self.certainty, self.unpriced, self.is_complete = (
-            Amount(self.paid[USD] + usd[0], self.paid[TOKENS] + tokens[0]),
+            amount_of((self.paid[USD] + usd[0], self.paid[TOKENS] + tokens[0])),
             (max(self.certainty[USD], usd[1]), max(self.certainty[TOKENS], tokens[1])),
             (self.unpriced[USD] or usd[2], self.unpriced[TOKENS] or tokens[2]),
             completes,

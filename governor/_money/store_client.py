@@ -76,7 +76,7 @@ class StoreClient:
             raise Reentered("the store cannot be used from a signal handler or a finalizer")
         try:
             _threads_in_a_call.add(thread)
-            return action(self._store)
+            return action(self._opened or self._store)
         finally:
             _threads_in_a_call.discard(thread)
 
@@ -232,8 +232,12 @@ class Outbox:
             if self.is_empty:
                 return {}
             to_save, entries, timeline = self._to_save, tuple(self.entries), self._timeline.copy()
-            rest = self._nothing if to_save is self._saved else to_save
-            spent = store.deliver(rest._replace(entries=entries, timeline=[*timeline.items()]))
+            if to_save is self._saved and not timeline:  # each step of a run on the memory store
+                delivery = Delivery(to_save.writer, self.run_id, entries)
+            else:
+                rest = self._nothing if to_save is self._saved else to_save
+                delivery = rest._replace(entries=entries, timeline=[*timeline.items()])
+            spent = store.deliver(delivery)
             self._saved = to_save
             for _ in entries:
                 self.entries.popleft()

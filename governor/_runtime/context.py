@@ -38,14 +38,16 @@ def required_run() -> Controller:
 
 def caller() -> object:
     """The current task, or else the current thread."""
+    # Every step asks, so the usual cases raise nothing.
+    asyncio, trio = sys.modules.get("asyncio"), sys.modules.get("trio")
     try:
-        return sys.modules["asyncio"].current_task() or threading.current_thread()
-    except (KeyError, AttributeError, RuntimeError):
+        if asyncio and (loop := asyncio._get_running_loop()):
+            return asyncio.current_task(loop) or threading.current_thread()
+        if trio:
+            return trio.lowlevel.current_task()
+    except (AttributeError, RuntimeError):  # still being imported, or not running
         pass
-    try:
-        return sys.modules["trio"].lowlevel.current_task()
-    except (KeyError, AttributeError, RuntimeError):
-        return threading.current_thread()
+    return threading.current_thread()
 
 
 def is_inside(admission: Admission, asker: object) -> bool:

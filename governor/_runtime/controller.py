@@ -276,8 +276,10 @@ class Controller:
                 )
             if not state.in_flight and spending.reserve_locally(reservation, size):
                 return self._begin(admission, has_run)
-            lineage = self._payments.lineage(admission.caller)
-            self._payments.free_outer_reservations(admission.caller)
+            lineage: tuple[str, ...] = ()
+            if state.in_flight or self.parent:
+                lineage = self._payments.lineage(admission.caller)
+                self._payments.free_outer_reservations(admission.caller)
         may_be_reserved = True
         try:
             found: Obstacle | Stop | None = await self._payments.reserve(

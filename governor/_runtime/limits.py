@@ -128,6 +128,6 @@ class Limits:
         return stop and passed_down(self._run_id, replace(stop, yields=False))
 
     def _progress(self) -> Progress:
-        state = self._state
-        started, (_, _, steps, seconds) = state.started + state.child_steps, state.extra
-        return Progress(started, self._clock.elapsed, self._opened_at, steps, seconds)
+        state, extra = self._state, self._state.extra
+        started = state.started + state.child_steps
+        return Progress(started, self._clock.elapsed, self._opened_at, extra.steps, extra.seconds)

@@ -98,9 +98,6 @@ class Tenure(Enum):
     CLOSED = auto()
 
 
-_ENDED_TENURES = Tenure.PARKED, Tenure.CLOSED
-
-
 class Stage(Enum):
     """Where one step is."""
 
@@ -146,6 +143,8 @@ class RunState:
     ) -> None:
         self._is_decorated, self.is_kept_open = is_decorated, keep_open
         self.phase, self.tenure = Phase.RUNNING, Tenure.OPENING
+        self.is_closed = False
+        """Parked or closed."""
         self.stop: Stop | None = None
         self.stopped_after = 0.0
         self.pause: Pause | None = None
@@ -270,11 +269,7 @@ class RunState:
         self.is_kept_open = False
 
     def close(self) -> None:
-        self.tenure = Tenure.PARKED if self.is_kept_open else Tenure.CLOSED
-
-    @property
-    def is_closed(self) -> bool:
-        return self.tenure in _ENDED_TENURES
+        self.tenure, self.is_closed = Tenure.PARKED if self.is_kept_open else Tenure.CLOSED, True
 
     # Steps
 

@@ -40,7 +40,7 @@ from governor._stores.records import (
     renewal_of,
 )
 from governor._stores.tables import Tables
-from governor._values.money import TOKENS, UNITS, USD, Amount
+from governor._values.money import TOKENS, UNITS, USD, Amount, amount_of
 
 _CHANGES = "changes"
 
@@ -48,7 +48,7 @@ _CHANGES = "changes"
 class Ledger:
     def __init__(self, tables: Tables, lifetimes: Lifetimes, clock: Callable[[], float]) -> None:
         self._tables = tables
-        self._lifetimes = lifetimes
+        self._lifetimes, self._renewal = lifetimes, lifetimes.renewal
         self._clock = clock
         self._owner = uuid4().hex
         self._now = 0.0
@@ -97,10 +97,11 @@ class Ledger:
             self._stall(request.lineage, reply.decision == "wait")
         if reply.decision == "granted":
             for index, (_, limits) in enumerate(request.claims):
-                tallies[index].stored_limit = stored[index]
+                tally = tallies[index]
+                tally.stored_limit = stored[index]
                 for unit in UNITS:
                     if limits[unit] is not None:
-                        tallies[index].limits[unit] = limits[unit]
+                        tally.limits[unit] = limits[unit]
             rules.place(reply.size, tallies)
             self._save(accounts, tallies)
             tables.reservations[request.ticket] = Reservation(
@@ -151,7 +152,7 @@ class Ledger:
                 run.steps, has_steps = run.steps + entry.steps, True
         if run and run_id is not None and (has_steps or run.writer == delivery.writer):
             self._update_run(run_id, run, delivery)
-        return {account: Amount(*tally.spent) for account, tally in charged.items()}
+        return {account: amount_of(tally.spent) for account, tally in charged.items()}
 
     def kill(self, run_id: str) -> bool:
         self._now = self._clock()
@@ -236,7 +237,7 @@ class Ledger:
     def renewal_due(self) -> bool:
         self._now = self._clock()
         left = (self._tables.leases.get(self._owner) or 0.0) - self._now
-        return not 0 <= self._lifetimes.lease - left < self._lifetimes.renewal
+        return not 0 <= self._lifetimes.lease - left < self._renewal
 
     def renew(self) -> None:
         """Now and then, renew the lease and clear away what has lapsed."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from governor._stores.contract import Entry, Reply, Request
 from governor._stores.records import Reservation, Tally
-from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit
+from governor._values.money import NOTHING, TOKENS, UNITS, USD, Amount, PerUnit, amount_of
 
 
 def fits(size: int | None, spent: int, limit: int) -> bool:
@@ -30,7 +30,7 @@ def decide(
     if request.least is not None:
         least = _borrow(request.least, request, tallies)
         size = _trim(size, least, request, tallies, list(unwaitable(request)))
-    spent = [Amount(*tally.spent) for tally in tallies]
+    spent = [amount_of(tally.spent) for tally in tallies]
     waiting = None
     firm: list[Reservation] | None = None
     for index, (account, limits) in enumerate(request.claims):

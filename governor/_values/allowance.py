@@ -20,6 +20,8 @@ class Allowance(NamedTuple):
     price: Callable[[Usage], float | None] | None
     is_hard: bool
     default_output_tokens: int
+    may_change: bool
+    """Whether the limits or the period can differ from one step to the next."""
 
 
 class Quote(NamedTuple):

@@ -1,5 +1,7 @@
 """Exact amounts of the two things that a budget can limit."""
 
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 USD, TOKENS = UNITS = (0, 1)
@@ -14,13 +16,15 @@ class Amount(NamedTuple):
     tokens: int = 0
 
     def plus(self, other: "Amount") -> "Amount":
-        return Amount(self[0] + other[0], self[1] + other[1])
+        return amount_of((self[0] + other[0], self[1] + other[1]))
 
     def minus(self, other: "Amount") -> "Amount":
-        return Amount(self[0] - other[0], self[1] - other[1])
+        return amount_of((self[0] - other[0], self[1] - other[1]))
 
 
 NOTHING = Amount()
+amount_of: Callable[[Iterable[int]], Amount] = partial(tuple.__new__, Amount)
+"""`Amount(*pair)` in half the time, as a step needs a dozen."""
 
 PerUnit = tuple[int | None, int | None]
 """An amount in which either unit may be missing."""

@@ -5,6 +5,7 @@ import math
 from datetime import timedelta
 from decimal import Decimal
 from numbers import Integral, Real
+from types import FunctionType
 
 from governor._values.money import exact
 
@@ -43,6 +44,10 @@ def takes(function: object, arguments: int) -> bool:
     """Whether `function` can be called with this many positional arguments."""
     if not callable(function):
         return False
+    if isinstance(function, FunctionType):  # `signature` would be a tenth of a short run
+        code = function.__code__
+        if code.co_argcount == arguments and not code.co_kwonlyargcount:
+            return True
     try:
         inspect.signature(function).bind(*range(arguments))
     except TypeError:
