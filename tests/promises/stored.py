@@ -2,7 +2,7 @@
 
 Run it once for each new format, with the name of a new folder:
 
-    uv run python -m tests.promises.stored 0.1
+    uv run python -m tests.promises.stored NAME
 """
 
 import json
@@ -12,7 +12,7 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
-from governor import Budget, Governor, Stall, Step, ToolCall, Usage
+from governor import Budget, Governor, MaxIterations, Stall, Step, ToolCall, Usage
 from governor._stores.records import LIFETIMES
 from tests.stores.redis_process import RedisProcess
 from tests.support import ScriptedClassifier
@@ -41,6 +41,10 @@ def policy(store, **settings):
     return Governor(*budgets, Stall(20), store=store, **{"log": False, **settings})
 
 
+def pausing(store):
+    return Governor(MaxIterations(2), pause=1e9, store=store, log=False)
+
+
 def play(store, log=False):
     governor = policy(store, log=log, escalation=ScriptedClassifier("stuck", cost=0.01))
     with governor.start_sync(run_id="finished", session_id="s") as run:
@@ -53,6 +57,11 @@ def play(store, log=False):
         governor.kill_sync("killed")
     with governor.start_sync(run_id="left-open", keep_open=True) as run:
         run.admit()
+    for name in ("paused", "approved"):
+        with pausing(store).start_sync(run_id=name, labels={"plan": "pro"}, keep_open=True) as run:
+            run.record(Step(blocked="a password"))
+    governor.approve_sync("approved", steps=3, message="It is in the vault", by="on-call")
+    governor.set_limit_sync("team", 20, per="month")
 
 
 def write(folder):

@@ -9,16 +9,22 @@ from tests.promises.stored import (
     NOTHING_EXPIRES,
     RELEASED,
     REPEAT,
+    pausing,
     policy,
     restore_redis,
     restore_sqlite,
 )
 
-pytestmark = pytest.mark.parametrize("release", sorted(RELEASED.iterdir()), ids=lambda p: p.name)
+RELEASES = sorted(RELEASED.iterdir())
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request):
+    return request.param
 
 
 @pytest.fixture(params=["sqlite", "redis"])
-def governor(request, release, tmp_path, monkeypatch):
+def url(request, release, tmp_path, monkeypatch):
     if request.param == "sqlite":
         path = tmp_path / "store.db"
         restore_sqlite(release, path)
@@ -29,13 +35,15 @@ def governor(request, release, tmp_path, monkeypatch):
         url, store = server.url, RedisStore(server.url, NOTHING_EXPIRES)
     monkeypatch.setattr("governor._money.store_client._clients", {})
     monkeypatch.setattr("governor._money.store_client.open_store", lambda _: store)
-    return policy(url)
+    return url
 
 
-def test_a_store(governor):
+def test_a_store(url):
+    governor = policy(url)
     with governor.start_sync(run_id="left-open", keep_open=True) as run:
         run.record(Step(cost=0.02))
-    runs = {run.id: (run.status, run.iterations, run.spent) for run in governor.runs_sync()}
+    unlabelled = [run for run in governor.runs_sync() if not run.labels]
+    runs = {run.id: (run.status, run.iterations, run.spent) for run in unlabelled}
     assert runs == {
         "finished": ("complete", 1, 0.05),
         "looping": ("complete", 3, 0.16),
@@ -52,6 +60,21 @@ def test_a_store(governor):
     assert resumed.iterations == afresh.iterations  # so its loop evidence was kept
 
 
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
+def test_pauses_approvals_and_limits(url):
+    governor = pausing(url)
+    assert {run.id for run in governor.runs_sync(labels={"plan": "pro"})} == {"paused", "approved"}
+    assert "paused" in {run.id for run in governor.runs_sync(status="paused")}
+    assert [b.usd_limit for b in governor.balances_sync() if b.limit_is_stored] == [20]
+
+    def step(run):
+        return Step(value=run.nudge or run.steps_left, done=True)
+
+    assert governor.run_sync(step, run_id="approved").value == "It is in the vault"
+    governor.approve_sync("paused", steps=3)
+    assert governor.run_sync(step, run_id="paused").value == 3
+
+
 def test_a_log(release):
     runs = read_runs(release / "log.jsonl")
     assert [(run.id, run.ended, [step.cost for step in run.steps]) for run in runs] == [
@@ -65,10 +88,10 @@ def test_a_log(release):
 def test_a_policy_file(release, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     governor = load_policy(release / "policy.toml")
-    assert sorted(type(condition).__name__ for condition in governor.conditions) == [
+    assert {type(condition).__name__ for condition in governor.conditions} == {
         *("Budget", "Deadline", "KillSwitch", "LoopDetector", "MaxIterations"),
         *("RepeatedFailure", "Stall", "WrapUp"),
-    ]
+    }
     step = Step(usage={"model": "my-model", "input_tokens": 100_000})
     outcome = governor.run_sync(lambda _: step)
     assert (outcome.status, outcome.iterations, outcome.spent) == ("exhausted", 4, 1.2)
