@@ -57,6 +57,9 @@ class Comparison:
         self._call = call_text(call.name, self._arguments, ignored)
         self._made = self._outcome = memory.glimpse(digest(self._call))
         self._result = result_text(call)
+        if not isinstance(self._result, Outline):
+            self._result = memory.unwrapped(self._result, call.name, self._call)
+        self._digest = digest(self._result) if len(self._result) > _ALWAYS_MASKED else ""
         self._failed = self._flagged or cues.reads_as_error(self._result, self._call)
         asides = arguments.asides_in(self._arguments)  # a reworded caption is no new attempt
         bare = call_text(call.name, self._arguments, ignored | asides) if asides else self._call
@@ -103,7 +106,7 @@ class Comparison:
             return self._failure()
         if failed or cues.says_nothing_found(lowered):
             return self._nothing(words)
-        return self._receipt() if cues.is_receipt(words) else self._answer()
+        return self._receipt() if cues.is_receipt(lowered, words) else self._answer()
 
     def _receipt(self) -> Finding:
         seen = self._note_outcome()
@@ -133,7 +136,7 @@ class Comparison:
         if isinstance(result, Outline):  # what it leaves out may differ, so it matches no other
             return f"step {self._made.steps[-1]} {self._made.signature}", False
         if len(result) > _LONGEST_GIST:
-            return result, False
+            return self._digest, False
         if places := arguments.places_in_file(self._arguments):
             result = _NUMBER.sub(lambda number: "" if number[0] in places else number[0], result)
         call, lines = self._call[:_LONGEST_GIST], dict.fromkeys(filter(None, result.split("\n")))
@@ -180,11 +183,11 @@ class Comparison:
 
     def _note_outcome(self) -> Sighting:
         """The times that this call gave this result, known noise apart."""
-        self._outcome = self._outcome_of(self._made.signature, self._result)
+        self._outcome = self._sight_outcome()
         return self._outcome
 
-    def _outcome_of(self, call: str, result: str) -> Sighting:
-        memory = self._memory
+    def _sight_outcome(self) -> Sighting:
+        memory, call, result = self._memory, self._made.signature, self._result
         if isinstance(result, Outline):
             seen = memory.meet(digest(call + without_noise(result)))
             if seen.times == 1:  # only an outline that recurs is worth a pass over all the items
@@ -193,7 +196,7 @@ class Comparison:
             return seen if whole.times >= seen.times - 1 else whole
         if len(result) <= _ALWAYS_MASKED:
             return memory.meet(digest(call + without_noise(result)))
-        seen = memory.meet(digest(call + digest(result)))
+        seen = memory.meet(digest(call + self._digest))
         if self._made.times == 1:
             return seen
         alike = memory.glimpse(digest(call + without_noise(result)))
@@ -209,7 +212,7 @@ class Comparison:
         change = self._change(self._made)
         if change is Change.MEANINGFUL or self._memory.tried_since(self._made.previous):
             return change is Change.RENUMBERED  # after an attempt, any other number measures it
-        if change is Change.NEW_ID and says_made(self._result[:SHORT].lower()):
+        if change is Change.NEW_ID and says_made(f"{self._tool} {self._result[:SHORT]}".lower()):
             # The same content again makes a duplicate. Without content, each id is a new thing.
             return cues.amount_said(self._call[:SHORT]) >= WORDY
         return True

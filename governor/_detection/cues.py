@@ -16,6 +16,7 @@ _LONGEST_RECEIPT = 12  # words
 _WORD = re.compile(r"\w+")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _EXIT_STATUS = re.compile(r"(?:code|status)\W{1,4}\d{1,3}\b")
+_KEY_OR_FLAG = re.compile(r'"\w{1,40}": ?(?:false|[\d.]{1,20})?|\\n')
 _WRAPPING = frozenset(
     _WORD.findall(
         """command exit exit_ exited return returncode returned with non zero no none null
@@ -48,7 +49,7 @@ _ERROR_STATEMENT = re.compile(
     r"|: No such file or directory$|Segmentation fault",
     re.MULTILINE,
 )
-_ERROR_HINTS = ("rror: ", "ERROR: ", "fatal: ", ": command not", ": No such", "Segmentation")
+_ERROR_HINTS = ("rror: ", "ERROR: ", "fatal: ", ": command not", ": No such")
 _ERROR_LINE = re.compile(
     r"error|exception|fail|fatal|fault|denied|not found|cannot|no such|invalid|unable|timed out"
     r"|passed"  # a rising count of passes makes it another error
@@ -80,9 +81,13 @@ def is_filler(result: str) -> bool:
     return len(set(result[:SHORT].split()[:-1])) < 2 and len(result) > SHORT
 
 
-def is_receipt(words: set[str]) -> bool:
+def is_receipt(result: str, words: set[str]) -> bool:
     """Whether a result only says that all is well, as `ok` and `12 passed` do."""
-    return len(words) < 2 or (len(words) <= _LONGEST_RECEIPT and not _FINE.isdisjoint(words))
+    if len(words) <= _LONGEST_RECEIPT and not _FINE.isdisjoint(words):
+        return True
+    if result.startswith("{"):  # its keys and flags are the same whatever happened
+        words = words_of(_KEY_OR_FLAG.sub(" ", result))
+    return len(words) < 2
 
 
 def is_wordy_receipt(result: str) -> bool:
@@ -103,8 +108,13 @@ def opens_with_error(result: str) -> bool:
 def reads_as_error(result: str, call: str) -> bool:
     """Whether a result that carries no error flag is an error, and not a file that holds one."""
     ending = result[-400:]
-    stated = any(map(ending.__contains__, _ERROR_HINTS)) and _ERROR_STATEMENT.search(ending)
+    stated = _may_state_an_error(ending) and _ERROR_STATEMENT.search(ending)
     return bool(stated or opens_with_error(result)) and not _READS.search(call[:60].lower())
+
+
+def _may_state_an_error(text: str) -> bool:
+    """A quick test that spares most results the slow pattern."""
+    return "Segmentation" in text or (": " in text and any(map(text.__contains__, _ERROR_HINTS)))
 
 
 def error_lines(failure: str) -> str:

@@ -26,17 +26,23 @@ _LEAST_RENUMBERED = 4
 _SCALE = 500  # so that sizes 0.2% apart differ
 _NEARBY = 0.15 * _SCALE
 
+RANDOM_ID = re.compile(
+    r"""(?<![a-z0-9])(?:
+        [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
+      | (?=\d{0,64}+[a-f])(?=[a-f]{0,64}+\d)[0-9a-f]{6,64}+
+      | (?=(?:[a-z]{0,32}+\d{1,32}+[a-z]){2})[a-z0-9]{8,64}+
+      | (?=[a-z]{0,32}+\d{1,32}+[a-z])[a-z0-9]{14,64}+
+    )(?![a-z0-9])""",
+    re.VERBOSE,
+)
 _FIELD = re.compile(
-    r"""(?P<id>(?<![a-z0-9])(?:
-            [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
-          | (?=\d{0,64}+[a-f])[0-9a-f]{6,64}+
-          | (?=(?:[a-z]{0,32}+\d{1,32}+[a-z]){2})[a-z0-9]{8,64}+
-        )(?![a-z0-9]))
+    rf"(?P<id>{RANDOM_ID.pattern})"
+    r"""
       | (?P<clock>\d{1,4}+[./-]\d\d?[./-]\d{1,4}+,?\ \d\d?[.:h]\d\d|\b\d\d?:\d\d\b)
       | (?P<number>\d{1,30}+(?:[.,]\d{1,30}+)?(?:e-\d\d?)?)""",
     re.VERBOSE,
 )
-_PART_END = re.compile(r'[\n\r{}]|\\n|, ?(?=")')  # a part is a line, or an entry in JSON
+PART_END = re.compile(r'[\n\r{}]|\\n|, ?(?=")')  # a part is a line, or an entry in JSON
 _PADDING = re.compile(r"(?<! ) ++(?=#)")
 _LETTER = re.compile(r"[^\W\d_]")
 _LABELLED_NUMBER = re.compile(r"(\D{0,3})(\d[\d_]{0,18})")
@@ -86,7 +92,7 @@ class _Move(NamedTuple):
     def ticks(self) -> bool:
         """Whether it tells the time, or goes up by one with each call."""
         if self.kind == "number" and self.value.isdecimal():
-            return _hash(str(int(self.value) - 1)) == self.before.value_hash
+            return short_hash(str(int(self.value) - 1)) == self.before.value_hash
         return self.kind == "clock"
 
     @property
@@ -114,7 +120,8 @@ class Drift:
         moves = _note_fields(record, result)
         renumbered = _note_numbering(record, result)
         # In a terse answer, such as `reward: 0.7`, the number is the answer.
-        least = max(_WORDING_PER_FIELD * max(len(moves), renumbered), 0 if failed else WORDY)
+        terse = WORDY // 2 if all(move.kind == "id" for move in moves) else WORDY
+        least = max(_WORDING_PER_FIELD * max(len(moves), renumbered), 0 if failed else terse)
         if not is_known or amount_said(f"{call} {wording}") < least:
             return Change.MEANINGFUL
         if renumbered and len(moves) >= _LEAST_RENUMBERED:
@@ -145,9 +152,11 @@ class Drift:
 
 def _note_wording(record: Record, wording: str) -> bool:
     """Whether the wording is the same as last time, or is known parts in another order."""
-    lines = enumerate(_PART_END.split(_PADDING.sub("", wording)))
+    lines = enumerate(PART_END.split(_PADDING.sub("", wording)))
     # A part without words may be a row of a board, whose place is all that it says.
-    parts = {_hash(part if _LETTER.search(part) else f"{at} {part}") for at, part in lines if part}
+    parts = {
+        short_hash(part if _LETTER.search(part) else f"{at} {part}") for at, part in lines if part
+    }
     new = parts.difference(record["parts"])
     whole, fewest = sum(parts), record.get("fewest", len(parts))
     # A list that loses items is being worked through.
@@ -161,7 +170,7 @@ def _note_fields(record: Record, text: str) -> list[_Move]:
     """The fields that are new or have changed."""
     known, tracks, moves = record["fields"], {}, []
     for place, value, kind in _fields(text):
-        after = _Track(_hash(value), _size(value, kind))
+        after = _Track(short_hash(value), _size(value, kind))
         before = _Track(*known[place]) if place in known else after
         if before is not after:
             rises, falls = after.size > before.size, after.size < before.size
@@ -178,9 +187,9 @@ def _fields(text: str) -> list[tuple[str, str, str | None]]:
     """Each field's place, value and kind. A place is known by the wording around it."""
     fields: list[tuple[str, str, str | None]] = []
     taken: Counter[int] = Counter()
-    for part in _PART_END.split(text):
+    for part in PART_END.split(text):
         if found := list(_FIELD.finditer(part)):
-            around = _hash(wording_of(part).replace(" ", ""))
+            around = short_hash(wording_of(part).replace(" ", ""))
             for number, field in enumerate(found, taken[around]):
                 fields.append((f"{around + number:x}", field[0], field.lastgroup))
             taken[around] += len(found)
@@ -200,7 +209,7 @@ def _note_numbering(record: Record, text: str) -> int:
         if len(set(numbers)) >= _LEAST_RENUMBERED:
             numbers[:] = [number - numbers[0] for number in numbers]
             count += len(numbers)
-    last, record["numbering"] = record.get("numbering"), _hash(str(list(series.values())))
+    last, record["numbering"] = record.get("numbering"), short_hash(str(list(series.values())))
     return count if last == record["numbering"] else 0
 
 
@@ -210,5 +219,5 @@ def _size(value: str, kind: str | None) -> int:
     return round(_SCALE * log(1e-12 + float(value.replace(",", ".")))) if kind == "number" else 0
 
 
-def _hash(text: str) -> int:
+def short_hash(text: str) -> int:
     return crc32(text.encode(errors="surrogatepass")) >> 8

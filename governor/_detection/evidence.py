@@ -61,7 +61,8 @@ class Evidence:
 
         It gives no findings for a step that repeats on purpose, such as a wait.
         """
-        findings = self._compare(calls, text, now)
+        memory = Memory(self._state, now, self._settings.window)
+        findings = self._compare(calls, text, now, memory)
         lead = min(findings, key=_precedence) if len(findings) > 1 else findings[0]
         if slept := max(map(bare_sleep, findings)):
             self._state["paused"] = [slept, now]
@@ -70,7 +71,7 @@ class Evidence:
                 return [], None  # a sleep of a new length is neither progress nor a repeat
 
         is_known_call = lead.made.times > 1
-        if is_known_call and is_counted_off(lead, calls, text, task):
+        if is_known_call and is_counted_off(lead, calls, text, task, memory):
             self._lift_refusals()
             return [], None
         recurs = lead.seen.times > 1 and lead.kind is not Kind.REMARK
@@ -114,9 +115,8 @@ class Evidence:
         state = self._state
         state["warned_of"] = sorted({*state.get("warned_of", ()), *state.get("repeating", ())})
 
-    def _compare(self, calls: list[ToolCall], text: str, now: int) -> list[Finding]:
+    def _compare(self, calls: list[ToolCall], text: str, now: int, memory: Memory) -> list[Finding]:
         state, ignored = self._state, self._settings.ignore_arguments
-        memory = Memory(state, now, self._settings.window)
         last_news = state.get("new_call", 0)
         if len(calls) > _LARGEST_BATCH:
             calls = [batch_as_one(calls, ignored)]

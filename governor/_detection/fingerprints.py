@@ -11,7 +11,7 @@ from governor._values.step import Step, ToolCall
 
 
 def digest(text: str) -> str:
-    return sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+    return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:12]
 
 
 def failure_signature(text: str) -> str:

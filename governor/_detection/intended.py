@@ -6,6 +6,8 @@ from enum import Enum, auto
 from governor._detection.arguments import captions_of
 from governor._detection.cues import SHORT, WORDY, amount_said
 from governor._detection.findings import Finding, Kind
+from governor._detection.fingerprints import digest
+from governor._detection.memory import Memory
 from governor._detection.needs import Need, is_about_a_test
 from governor._values.step import ToolCall
 
@@ -73,12 +75,21 @@ def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wai
     return Wait.HASTY if not_yet else Wait.NONE
 
 
-def is_counted_off(finding: Finding, calls: list[ToolCall], said: str, task: str) -> bool:
+def is_counted_off(
+    finding: Finding, calls: list[ToolCall], said: str, task: str, memory: Memory
+) -> bool:
     """Whether the agent numbers this call, as in "run 7 of 20", within a total."""
     if finding.tool is None or finding.refused:
         return False
     words = "\n".join([_edges(said), *(_edges(captions_of(c.arguments)) for c in calls[:4])])
-    counts = {count for count in _numbers(words) if abs(count - finding.made.times) <= 1}
+    made, numbers = finding.made, _numbers(words)
+    # A count moves on by one. Numbers that come again, or in a row, are a date or a list's items.
+    counts = {
+        count
+        for count in numbers.intersection(range(made.times - 1, made.times + 2))
+        if memory.glimpse(digest(f"{made.signature} number {count}")).times == 1
+        and not {count - 1, count + 1} <= numbers
+    }
     if not counts:
         return False
     stated = {int(total) for count, total in _SO_MANY_OF.findall(words) if int(count) in counts}

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from governor._detection import envelope
 from governor._detection.drift import Drift
 from governor._detection.novelty import Novelty, novelty_of
 
@@ -47,6 +48,9 @@ class Memory:
 
     def novelty(self, call: str, result: str) -> Novelty:
         return novelty_of(call, result, self._state)
+
+    def unwrapped(self, result: str, tool: str, call: str) -> str:
+        return envelope.unwrapped(result, tool, call, self._state)
 
     def note_attempt(self) -> None:
         self._state["tried"] = self._now

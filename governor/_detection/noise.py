@@ -26,7 +26,7 @@ _MEASUREMENTS = re.compile(
 )
 
 _IS = r"""\\?["']?[ :=#]{1,3}\\?["']?"""
-_A_NUMBER = rf"{_IS}\d[\d.]{{0,30}}"
+_A_NUMBER = rf"{_IS}\d[\d.]{{0,30}}(?:e-\d\d?)?"
 _AN_ID = rf"[ _-]?id{_IS}[\w.:#-]{{1,64}}"
 _RANDOM_NAME = r"(?=[a-z]{0,9}\d)(?=\d{0,9}[a-z])[a-z0-9]{6,32}\b"
 _AFTER_A_LABEL = {
@@ -36,7 +36,7 @@ _AFTER_A_LABEL = {
     "trace": _AN_ID,
     "correlation": _AN_ID,
     "chunk": r" id: [0-9a-f]{6}\b",
-    "time": rf"(?:stamp|_ms)?{_A_NUMBER}",
+    "time": rf"(?:stamp|[_ ]?(?:ms|s(?:ec|econd)s?|taken)|_s)?{_A_NUMBER}",
     "duration": rf"\w{{0,8}}{_A_NUMBER}",
     "elapsed": rf"\w{{0,8}}{_A_NUMBER}",
     "latency": rf"\w{{0,8}}{_A_NUMBER}",

@@ -1,5 +1,6 @@
 """Noise that no rule names is learned from the run, and progress in numbers is not taken for it."""
 
+import json
 import random
 
 import pytest
@@ -44,6 +45,8 @@ def reordered(number):
 
 
 HIDDEN_LOOPS = {
+    "an id and a duration in a mapping": lambda n: step("exec", chunked(n), cmd="ls"),
+    "an id and a duration in JSON": lambda n: step("exec", json.dumps(chunked(n)), cmd="ls"),
     "a progress meter": with_a_meter,
     "an id and a duration in another language": in_finnish,
     "a count of attempts in a failure": lambda n: shell("up", f"Versuch {n}: Zugriff fehlt", True),
