@@ -1,6 +1,7 @@
 """`governor serve`: a gateway for every agent of a team."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Mapping
@@ -14,6 +15,9 @@ from governor._cli.serving import KEYS, nudges_option, require_serve, rules_from
 from governor._cli.stores import named_store, shared_store
 from governor._config import values
 from governor._config.schema import Settings
+
+_OBJECTS_BETWEEN_COLLECTIONS = 20_000
+"""Parsing one long conversation makes thousands, which are all freed without the collector."""
 
 
 def upstream(value: object) -> tuple[str, str]:
@@ -66,6 +70,8 @@ def command(
       export ANTHROPIC_BASE_URL=http://127.0.0.1:8787/anthropic
     """
     require_serve("governor serve")
+    import uvloop
+
     from governor._dashboard.routes import Dashboard
     from governor._gateway.safety import TOKEN_VARIABLE, is_loopback
     from governor._gateway.server import Gateway, listening
@@ -103,7 +109,9 @@ def command(
             cutting = asyncio.create_task(cut_at_second_signal())
         cutting.cancel()
 
-    asyncio.run(serve())
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    uvloop.run(serve())
 
 
 def _narrate(event: Mapping[str, Any]) -> None:

@@ -10,7 +10,6 @@ import threading
 import weakref
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext, suppress
-from functools import partial
 from typing import Any, TypeVar
 
 import anyio
@@ -34,7 +33,7 @@ class Handle:
     async def admit(self, user: str | None = None, ask: Ask | None = None) -> str:
         default = default_output_limit(self.run)
         is_quoted = ask is not None and (ask.is_bounded or default is None)
-        return await self._admit(user, partial(ask.quote, default) if ask and is_quoted else None)
+        return await self._admit(user, _once(ask, default) if ask and is_quoted else None)
 
     async def _admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str:
         return await admit_request(self.run, BLOCKING if self.is_blocking else ASYNC, user, quote)
@@ -52,6 +51,17 @@ class Handle:
     def shielded(self) -> AbstractContextManager[object]:
         """For accounts that have to be settled even while the caller is being cancelled."""
         return nullcontext() if self.is_blocking else anyio.CancelScope(shield=True)
+
+
+def _once(ask: Ask, default_limit: int | None) -> Callable[[], Quote]:
+    """A step that waits for money is sized again and again. `cache` is slow to set up."""
+    made: list[Quote] = []
+
+    def quote() -> Quote:
+        made[:] = made or [ask.quote(default_limit)]
+        return made[0]
+
+    return quote
 
 
 async def awaited(value: Awaitable[T] | T) -> T:

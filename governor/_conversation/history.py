@@ -37,19 +37,25 @@ class History:
     """
 
     def __init__(self, messages: Sequence[Any], read: Callable[[Any], Message]) -> None:
-        self.messages, self._read = messages, read
+        self.messages, self._parse = messages, read
+        self._parsed: dict[int, Message] = {}
         start = len(messages)
         # A request may end with the beginning of the model's next reply.
         for kind in (Reply, Prompt, Reply):
-            while start and isinstance(read(messages[start - 1]), kind):
+            while start and isinstance(self._read(start - 1), kind):
                 start -= 1
         tail = list(self.exchanges(start))
         self.latest_start = start
         self.latest = next((each for each in tail if each.prompts), tail[-1])
 
+    def _read(self, index: int) -> Message:
+        if (message := self._parsed.get(index)) is None:
+            message = self._parsed[index] = self._parse(self.messages[index])
+        return message
+
     def exchanges(self, start: int = 0) -> Iterator[Exchange]:
         current = Exchange()
-        for end, message in enumerate(map(self._read, self.messages[start:]), start + 1):
+        for end, message in enumerate(map(self._read, range(start, len(self.messages))), start + 1):
             if isinstance(message, Prompt):
                 current.prompts.append(message)
             else:
@@ -63,7 +69,7 @@ class History:
         yield current
 
     def whole(self) -> list[Message]:
-        return list(map(self._read, self.messages))
+        return list(map(self._read, range(len(self.messages))))
 
     def likeness(self, calls: Sequence[ToolCall], *, are_hashed: bool = False) -> int:
         """How surely this request follows the reply that made `calls`; 0 if it does not."""
@@ -76,7 +82,7 @@ class History:
         """`calls` with their results: by id, or by position where a server's ids say nothing."""
         ids = {call.id for call in calls if call.id}
         results: Sequence[Result | None] = self.latest.results
-        if len(ids) == len(calls) and (newest := self._newest_results(ids)):
+        if ids and len(ids) == len(calls) and (newest := self._newest_results(ids)):
             results = [newest.get(call.id) for call in calls]
         return [
             result.answering(call) if result else call
@@ -85,11 +91,11 @@ class History:
 
     def _newest_results(self, ids: set[str]) -> dict[str | None, Result]:
         found: dict[str | None, Result] = {}
-        for message in map(self._read, reversed(self.messages)):
-            if len(found) == len(ids):
-                break
+        for message in map(self._read, reversed(range(len(self.messages)))):
             if isinstance(message, Prompt):
                 found = {each.id: each for each in message.results if each.id in ids} | found
+                if len(found) == len(ids):
+                    break
         return found
 
 

@@ -137,14 +137,19 @@ class ModelCall(Call):
 
     def _nudged(self, nudge: str | None) -> dict[str, Any]:
         api, history, field = self._api, self._history, self._api.history_field
+        nudges, is_used_up = (
+            self._conversation.memory.nudges,
+            isinstance(self._body.get(field or ""), Iterator),
+        )
+        if not (nudge or nudges.placed or is_used_up):
+            return {}
         if nudge and not api.takes_nudge(history.messages):
             self._conversation.put_off(nudge)
             nudge = None
         add = partial(api.add_nudge, model=self._asked.model or "")
-        nudges = self._conversation.memory.nudges
         messages = nudges.insert(history, nudge, add, is_stored=api.is_stored(self._body))
         # An iterator has been used up, whereas a bare string should stay one.
-        if field and (messages != history.messages or isinstance(self._body.get(field), Iterator)):
+        if field and (messages != history.messages or is_used_up):
             return {field: messages}
         return {}
 

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import time
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from governor._conditions.contract import Limit
 from governor._conversation.conversation import conversation_of
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
-from governor._detection.fingerprints import digest
 from governor._runtime.served import Served
 from governor._values.allowance import Quote
 from governor._values.errors import Stopped
@@ -86,9 +87,9 @@ class Session:
         await self.served.close(stop)
 
 
-def _hint_of(key: str) -> str:
+def _hint_of(key: str) -> int:
     """Sixteen bits, which tell one key from the next and say nothing of either."""
-    return digest(key)[:4]
+    return zlib.crc32(key.encode(errors="surrogateescape")) & 0xFFFF
 
 
 class ServedHandle(Handle):
@@ -104,6 +105,10 @@ class ServedHandle(Handle):
 
     async def record(self, step: Step, ticket: str) -> Verdict:
         return await self._served.record(step, ticket, is_judged=self._is_judged)
+
+    def shielded(self) -> AbstractContextManager[object]:
+        """A request is cut by a time-out of its own, and is settled outside that."""
+        return nullcontext()
 
     def caller(self) -> object:
         """Each request has a task of its own, which says nothing of who sent it."""

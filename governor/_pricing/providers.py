@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from governor._pricing.table import table
@@ -19,12 +20,17 @@ _MAKER_OF_API = {
     "anthropic": "anthropic",
     "gemini": "google",
 }
+_USER = re.compile(r"(?<=//)[^/]*@")
 _BEDROCK_ID = re.compile(r"arn:aws|(?:[a-z-]+\.)+[a-z]")
 
 
 def provider_at(url: str) -> str | None:
     """The id of the provider whose API this is."""
-    address = re.sub(r"(?<=//)[^/]*@", "", url)
+    return _provider_at(_USER.sub("", url.partition("?")[0]))  # either may hold a key
+
+
+@lru_cache(maxsize=256)
+def _provider_at(address: str) -> str | None:
     return next(
         (each.id for each in table().providers if re.match(each.api_pattern, address)), None
     )

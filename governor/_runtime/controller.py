@@ -12,7 +12,7 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -230,7 +230,7 @@ class Controller:
 
         `quote` tells of a model's request, and is called only if the reservation depends on it.
         """
-        state, asker, quote = self._state, caller(), quote and cache(quote)
+        state, asker = self._state, caller()
         if user:
             with self._lock:
                 self._hear(user)

@@ -193,9 +193,11 @@ class Payments:
                             is_logged = True
 
     def output_limit(self, admission: Admission) -> int | None:
-        if self._budgets.hard is None or admission.quote is None:
+        # The quote holds the whole request, and the step stays in flight while its tools run.
+        quote, admission.quote = admission.quote, None
+        if self._budgets.hard is None or quote is None:
             return None
-        return self._budgets.output_limit(admission.quote(), admission.reservation.size)
+        return self._budgets.output_limit(quote(), admission.reservation.size)
 
     # Pricing
 

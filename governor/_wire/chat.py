@@ -24,6 +24,7 @@ _ALTERNATING = re.compile(r"[sx]tral|gemma|sonar|deepseek-reasoner", re.IGNORECA
 _LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
 _OPENAIS = re.compile(r"(?:ft:)?(?:gpt-\d|chatgpt|o\d)")
 _HEAD = ("model", "service_tier", "usage", "error")
+_PLAIN_DELTA = frozenset({"role", "content"})
 
 
 class Completions(Api):
@@ -117,6 +118,19 @@ class _Call:
     pieces: list[str] = field(default_factory=list)
 
 
+def _only_text(event: Any) -> str | None:
+    """That of a JSON chunk with nothing else to tell, as nearly all are. It is read much faster."""
+    try:
+        (choice,) = event["choices"]
+        delta = choice["delta"]
+        text = delta["content"]
+    except (TypeError, LookupError, ValueError):
+        return None
+    is_more = event.get("usage") or event.get("error") or choice.get("finish_reason")
+    is_plain = type(text) is str and delta.keys() <= _PLAIN_DELTA and not choice.get("index")
+    return text if is_plain and not is_more else None
+
+
 class _Chunks(Stream):
     def __init__(self, body: Body) -> None:
         self._wants_usage = bool(get(body, "stream_options", "include_usage"))
@@ -127,6 +141,10 @@ class _Chunks(Stream):
         self._by_index: dict[int, _Call] = {}
 
     def add(self, event: object) -> bool:
+        if self._head and (text := _only_text(event)):
+            self._text.append(text)
+            self.characters += len(text)
+            return True
         usage, choices = get(event, "usage"), each(event, "choices")
         self._head |= {name: found for name in _HEAD if (found := get(event, name))}
         for choice in choices:

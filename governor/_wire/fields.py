@@ -22,9 +22,10 @@ _EXIT_CODE_AT_END = re.compile(r'(?:\(exit_code=|"metadata": ?\{"exit_code": ?)(
 
 def get(value: object, *path: str) -> Any:
     for name in path:
-        value = (
-            value.get(name) if isinstance(value, (dict, Mapping)) else getattr(value, name, None)
-        )
+        if type(value) is dict:  # first, since a test for `Mapping` is slow
+            value = value.get(name)
+        elif value is not None:
+            value = value.get(name) if isinstance(value, Mapping) else getattr(value, name, None)
     return value
 
 

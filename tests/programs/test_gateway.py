@@ -1,14 +1,18 @@
 """The real Claude Code and Codex, on their default models, behind the gateway."""
 
 import json
+import os
+import time
 
 import pytest
 
-from tests.programs.model import Say, Shell
+from tests.programs.model import Call, Delegate, Say, Shell
+from tests.programs.terminal import Terminal
 
 CLAUDE = ["claude", "-p", "Fix it", "--allowedTools", "Bash", "Agent"]
 CODEX = ["codex", "exec", "Fix it"]
 FAILING = "cat nosuchfile"
+WORDS = ["amber", "birch", "cedar", "dune", "elm", "fern", "grove", "heath", "iris", "juniper"]
 NUDGE = "You may be in a loop"
 both = pytest.mark.parametrize("agent", [CLAUDE, CODEX], ids=["claude", "codex"])
 
@@ -27,9 +31,21 @@ def looping(asked):
 
 
 def busy(asked):
-    return Shell(
-        f"echo {'abcdefghijklmnopqrstuvwxyz'[asked.number % 26] * 9} | tee f{asked.number}"
-    )
+    word = WORDS[asked.number % len(WORDS)]
+    return Shell(f"echo {word} | tee {word}.txt")
+
+
+def with_a_sub_agent(its_script):
+    def script(asked):
+        if asked.from_subagent:
+            return its_script(asked)
+        if asked.results == 0:
+            return Delegate("Look into it")
+        if asked.results == 1 and "wait_agent" in asked.tools:
+            return Call("wait_agent", {"timeout_ms": 60_000})
+        return Say("Done.")
+
+    return script
 
 
 @both
@@ -40,3 +56,96 @@ def test_a_loop_is_nudged_and_then_stopped(sandbox, agent):
     assert [asked.text.count(NUDGE) for asked in sandbox.model.requests] == [0, 0, 0, 1, 2]
     assert (done.stdout + done.stderr).count("the same failure 5 times") >= 2  # theirs and ours
     assert [event["status"] for event in events(sandbox, "run_ended")] == ["halted"]
+
+
+@both
+def test_healthy_work_completes_untouched(sandbox, agent):
+    sandbox.model.script = lambda asked: busy(asked) if asked.results < 6 else Say("All fixed.")
+    done = wrap(sandbox, agent, "--budget", "20")
+    assert (done.returncode, "All fixed." in done.stdout) == (0, True), done.stderr
+    assert len(list(sandbox.work.glob("*.txt"))) == 6
+    assert not any(NUDGE in asked.text for asked in sandbox.model.requests)
+    assert [(e["status"], e["iterations"]) for e in events(sandbox, "run_ended")] == [("complete", 7)]
+
+
+@both
+@pytest.mark.parametrize("script", [busy, with_a_sub_agent(busy)], ids=["alone", "sub-agent"])
+def test_a_budget_holds_inside_one_invocation(sandbox, agent, script):
+    sandbox.model.script = script
+    done = wrap(sandbox, agent, "--budget", "0.50")
+    assert (done.returncode, "$0.50" in done.stderr) == (4, True), done.stderr
+    steps = [event["cost"] for event in events(sandbox, "iteration")]
+    assert len(steps) == sandbox.model.billed
+    assert 0.5 - steps[0] < sum(steps) <= 0.5
+    assert events(sandbox, "run_ended")[-1]["spent"] == pytest.approx(sum(steps))
+
+
+@both
+def test_a_limit_of_steps_covers_the_sub_agents(sandbox, agent):
+    sandbox.model.script = with_a_sub_agent(busy)
+    done = wrap(sandbox, agent, "--max-iterations", "6")
+    assert (done.returncode, sandbox.model.billed) == (4, 6), done.stderr
+    assert sum(asked.from_subagent for asked in sandbox.model.requests) >= 4
+
+
+@both
+def test_a_sub_agents_loop_stops_only_that_sub_agent(sandbox, agent):
+    sandbox.model.script = with_a_sub_agent(looping)
+    done = wrap(sandbox, agent)
+    assert (done.returncode, "Done." in done.stdout) == (0, True), done.stderr
+    assert [event["status"] for event in events(sandbox, "run_ended")] == ["halted", "complete"]
+    assert "the same failure 5 times" in sandbox.model.requests[-1].text
+
+
+@both
+def test_under_run_a_loop_fails_one_start_and_the_budget_holds(sandbox, agent):
+    sandbox.model.input_tokens = sandbox.model.output_tokens = 1000
+    sandbox.model.script = lambda asked: looping(asked) if asked.number <= 5 else busy(asked)
+    flags = ["--gateway", "--tokens", "16000", "--until", "false", "--json"]
+    done = sandbox.run("governor", "run", *flags, "--", *agent)
+    assert (done.returncode, sandbox.model.billed) == (4, 8), done.stderr
+    assert "this start of the command was halted" in done.stderr
+    assert json.loads(done.stdout)["iterations"] == 2
+
+
+@pytest.mark.parametrize("program", ["claude", "codex"])
+def test_a_person_sees_the_reason_and_goes_on_with_a_new_prompt(sandbox, program):
+    def script(asked):
+        is_over = "other folder" in asked.text or not asked.tools
+        return Say("Found-it-there.") if is_over else looping(asked)
+
+    sandbox.model.script = script
+    terminal = Terminal(sandbox, "governor", "wrap", "--", program=program)
+    terminal.enter("Fix it")
+    terminal.wait_for("the same failure 5 times")
+    terminal.enter("Try the other folder")
+    terminal.wait_for("Found-it-there.")
+    terminal.enter("/exit")
+    terminal.wait_for("governor: complete")
+    assert terminal.process.wait(20) == 0
+
+
+@both
+@pytest.mark.parametrize("decision", ["approve", "kill"])
+def test_a_request_is_held_past_the_programs_own_time_out(sandbox, agent, decision):
+    """Set HOLD_SECONDS to leave the programs' time-outs as they are, and wait that long."""
+    seconds, impatient = os.environ.get("HOLD_SECONDS"), {}
+    if seconds is None and agent is CODEX:
+        agent = [*CODEX, "-c", "model_providers.scripted.stream_idle_timeout_ms=3000"]
+    elif seconds is None:
+        impatient = {"API_TIMEOUT_MS": "3000", "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "3000"}
+    sandbox.model.script = lambda asked: Say("Used staging.") if "staging" in asked.text else busy(asked)
+    flags = ["--run-id", "night", "--max-iterations", "2", "--pause", "1h"]
+    process = sandbox.start("governor", "wrap", *flags, "--", *agent, **impatient)
+    process.stdin.close()
+    assert any("governor approve night" in line for line in iter(process.stderr.readline, ""))
+    time.sleep(float(seconds or 7))
+    assert (process.poll(), len(sandbox.model.requests)) == (None, 2)
+
+    more = ["--steps", "5", "--message", "Use the staging database"] * (decision == "approve")
+    assert sandbox.run("governor", decision, "night", *more).returncode == 0
+    status, said = process.wait(30), process.stdout.read() + process.stderr.read()
+    if decision == "approve":
+        assert (status, "Used staging." in said, len(sandbox.model.requests)) == (0, True, 3), said
+    else:
+        assert (status, said.count("the run was killed") >= 2) == (7, True), said
