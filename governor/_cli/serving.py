@@ -35,7 +35,7 @@ nudges_option: Callable[[Command], Command] = click.option(
 
 
 def require_serve(feature: str) -> None:
-    require_extra("serve", feature, "aiohttp", "jinja2", "orjson", "prometheus_client")
+    require_extra("serve", feature, "aiohttp", "jinja2", "orjson", "prometheus_client", "uvloop")
 
 
 def rules_from(settings: Settings, *, nudges: bool = True, **arguments: Any) -> "Rules":

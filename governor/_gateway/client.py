@@ -50,7 +50,9 @@ class Client:
             return
         if self.takes_events:
             await self.begin(200, {"content-type": EVENT_STREAM, "cache-control": "no-cache"})
-            await self.write(self._errors.keepalive)
+            await self.write(
+                self._errors.keepalive_for(self._request.headers.get("originator", ""))
+            )
         elif self._request.version == HttpVersion11:
             # Python's http.client skips no interim status but 100, which Node's fetch refuses.
             is_python = "python" in self._request.headers.get("user-agent", "").lower()

@@ -626,6 +626,8 @@ class Controller:
         """End a run that was to be left open. With no `stop`, its work is complete."""
         if stop and not self._state.pause:
             self._handle(Event.DECIDE, self._limits.interruption() or stop)
+        elif stop and stop.status is Status.CANCELLED:  # a pause outlives a shutdown
+            self._handle(Event.FAIL, self._limits.kill() or stop)
         self._state.stop_keeping_open()
         await self.close(waiter, None)
 

@@ -34,6 +34,9 @@ class Errors:
     """The status on which the API's clients show the message, and do not ask again."""
     keepalive = b": waiting\n\n"
 
+    def keepalive_for(self, originator: str) -> bytes:
+        return self.keepalive
+
     def body(self, status: int, message: str, code: str | None = None) -> dict[str, Any]:
         kind = _TYPES.get(status, "api_error")
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
@@ -45,7 +48,11 @@ class Errors:
 
 class ResponsesErrors(Errors):
     stop_status = 400
-    keepalive = b'event: keepalive\ndata: {"type":"keepalive"}\n\n'  # Codex ignores comments
+
+    def keepalive_for(self, originator: str) -> bytes:
+        """Codex ignores comments; the SDKs' helpers refuse any event before the reply's first."""
+        event = b'event: keepalive\ndata: {"type":"keepalive"}\n\n'
+        return event if "codex" in originator.lower() else self.keepalive
 
     def events(self, body: dict[str, Any]) -> bytes:
         """The SDKs raise on the first of these. Codex reads only the second."""

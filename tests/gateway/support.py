@@ -26,7 +26,14 @@ each_format = pytest.mark.parametrize("api", PATHS)
 each_way = pytest.mark.parametrize("stream", [False, True], ids=["plain", "streamed"])
 
 
-class Running:
+class _Reachable:
+    def post(self, path, body, **headers):
+        data = body if isinstance(body, bytes) else json.dumps(body).encode()
+        headers = {name.replace("_", "-"): value for name, value in headers.items()}
+        return self.http.post(self.url + path, data=data, headers=headers, allow_redirects=False)
+
+
+class Running(_Reachable):
     """It has a budget of its own in the store, which `balance` reads."""
 
     def __init__(self, http, upstream, settings):
@@ -49,10 +56,10 @@ class Running:
         (balance,) = self.governor.balances_sync(key=self.key)
         return balance
 
-    def post(self, path, body, **headers):
-        data = body if isinstance(body, bytes) else json.dumps(body).encode()
-        headers = {name.replace("_", "-"): value for name, value in headers.items()}
-        return self.http.post(self.url + path, data=data, headers=headers, allow_redirects=False)
+
+class Remote(_Reachable):
+    def __init__(self, http, process):
+        self.http, self.process, self.url = http, process, process.url
 
 
 class Answer(NamedTuple):

@@ -1,9 +1,9 @@
-"""Install the tests' own copies of Claude Code and Codex: `python -m tests.programs.install`."""
+"""Install the tests' own Claude Code, Codex and Node client: `python -m tests.programs.install`."""
 
 import subprocess
 from pathlib import Path
 
-PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3"]
+PACKAGES = ["@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3", "openai@6.49.0"]
 FOLDER = Path(__file__).parents[2] / ".programs"
 BIN = FOLDER / "node_modules" / ".bin"
 

@@ -8,7 +8,7 @@ import shlex
 import time
 
 _CONTROLS = re.compile(rb"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\].*?(?:\x07|\x1b\\)|\s|\xe2[\x94\x95].")
-_READY = {"claude": "for shortcuts", "codex": "for shortcuts"}
+_READY = {"claude": "shift+tab to cycle", "codex": "for shortcuts"}
 _FLAGS = {"claude": ["--allowedTools", "Bash"], "codex": ["--no-daemon"]}
 
 

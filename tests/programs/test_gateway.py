@@ -2,10 +2,13 @@
 
 import json
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pytest
 
+from tests.programs.install import FOLDER
 from tests.programs.model import Call, Delegate, Say, Shell
 from tests.programs.terminal import Terminal
 
@@ -65,7 +68,9 @@ def test_healthy_work_completes_untouched(sandbox, agent):
     assert (done.returncode, "All fixed." in done.stdout) == (0, True), done.stderr
     assert len(list(sandbox.work.glob("*.txt"))) == 6
     assert not any(NUDGE in asked.text for asked in sandbox.model.requests)
-    assert [(e["status"], e["iterations"]) for e in events(sandbox, "run_ended")] == [("complete", 7)]
+    assert [(e["status"], e["iterations"]) for e in events(sandbox, "run_ended")] == [
+        ("complete", 7)
+    ]
 
 
 @both
@@ -129,12 +134,14 @@ def test_a_person_sees_the_reason_and_goes_on_with_a_new_prompt(sandbox, program
 @pytest.mark.parametrize("decision", ["approve", "kill"])
 def test_a_request_is_held_past_the_programs_own_time_out(sandbox, agent, decision):
     """Set HOLD_SECONDS to leave the programs' time-outs as they are, and wait that long."""
-    seconds, impatient = os.environ.get("HOLD_SECONDS"), {}
+    seconds, impatient = os.environ.get("HOLD_SECONDS"), {"CLAUDE_CODE_MAX_RETRIES": "0"}
     if seconds is None and agent is CODEX:
         agent = [*CODEX, "-c", "model_providers.scripted.stream_idle_timeout_ms=3000"]
     elif seconds is None:
-        impatient = {"API_TIMEOUT_MS": "3000", "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "3000"}
-    sandbox.model.script = lambda asked: Say("Used staging.") if "staging" in asked.text else busy(asked)
+        impatient |= {"API_TIMEOUT_MS": "3000", "CLAUDE_STREAM_IDLE_TIMEOUT_MS": "3000"}
+    sandbox.model.script = lambda asked: (
+        Say("Used staging.") if "staging" in asked.text else busy(asked)
+    )
     flags = ["--run-id", "night", "--max-iterations", "2", "--pause", "1h"]
     process = sandbox.start("governor", "wrap", *flags, "--", *agent, **impatient)
     process.stdin.close()
@@ -149,3 +156,15 @@ def test_a_request_is_held_past_the_programs_own_time_out(sandbox, agent, decisi
         assert (status, "Used staging." in said, len(sandbox.model.requests)) == (0, True, 3), said
     else:
         assert (status, said.count("the run was killed") >= 2) == (7, True), said
+
+
+def test_a_node_program_is_nudged_and_then_stopped(sandbox):
+    if not (FOLDER / "node_modules/openai").exists():
+        pytest.skip("the Node client is not installed: python -m tests.programs.install")
+    (sandbox.work / "node_modules").symlink_to(FOLDER / "node_modules")
+    shutil.copy(Path(__file__).with_name("agent.mjs"), sandbox.work)
+    sandbox.model.script = lambda asked: Call("read_file", {"path": "missing.txt"})
+    sandbox.environment["OPENAI_BASE_URL"] = f"{sandbox.model.url}/v1"
+    done = wrap(sandbox, ["node", "agent.mjs"])
+    assert (done.returncode, done.stdout.startswith("400 governor: halted")) == (3, True), done
+    assert [asked.text.count(NUDGE) for asked in sandbox.model.requests] == [0, 0, 0, 1, 2]
