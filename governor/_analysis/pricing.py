@@ -20,7 +20,8 @@ class Price(NamedTuple):
 class Pricing:
     def __init__(self, settings: Settings) -> None:
         self._own = [pricer(settings.get("prices", {}))]
-        self._has_reserve = bool(settings.get("budget") and settings.get("reserve"))
+        budgets = [{**settings, "usd": settings.get("budget")}, *settings.get("budgets", ())]
+        self._has_reserve = any(each.get("usd") and each.get("reserve") for each in budgets)
         self.estimated_models: list[str] = []
 
     def price(self, usage: Usage) -> Price:

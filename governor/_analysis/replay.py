@@ -53,8 +53,6 @@ class Replayed(NamedTuple):
 
 
 class Replayer:
-    """Takes one condition of each class, as a policy file gives."""
-
     def __init__(
         self, conditions: Iterable[Condition], *, defaults: bool, tick: Tick = no_tick
     ) -> None:
@@ -67,14 +65,13 @@ class Replayer:
         rest = tuple(condition for condition, why in idle.items() if why is None)
         policy, nudges = self._play(rest, recording)
         found, latest = {}, policy
-        while latest.condition is not None and latest.condition not in found:
-            found[latest.condition] = latest
-            rest = tuple(condition for condition in rest if condition._title() != latest.condition)
+        while named := [condition for condition in rest if condition._title() == latest.condition]:
+            for condition in named:  # a stop does not say which of several budgets it is from
+                own = latest if len(named) == 1 else self._play((condition,), recording)[0]
+                found[condition] = own if own.condition else None
+            rest = tuple(condition for condition in rest if condition not in named)
             latest, _ = self._play(rest, recording)
-        alone = [
-            found.get(c._title()) or Finding(c._title(), reason=idle[c] or "")
-            for c in self.conditions
-        ]
+        alone = [found.get(c) or Finding(c._title(), reason=idle[c] or "") for c in self.conditions]
         return Replayed(recording, policy, alone, nudges)
 
     def _play(

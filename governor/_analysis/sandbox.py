@@ -9,13 +9,15 @@ from governor._runtime.governor import Governor, start_replay
 from governor._runtime.policy import Verify
 from governor._runtime.run import SyncRun
 
-LEFT_OUT = {
+_LEFT_OUT = {
     "kill_file": "nothing is running that it could stop",
     "budget_key": "each run gets the whole budget",
     "per": "each run gets the whole budget",
+    "hard_cap": "there is no request to bound, so each budget is an ordinary one",
     "escalate": "no classifier is asked, so each suspicion is a nudge",
 }
-"""Settings that reach outside one run, and what is done instead."""
+"""Settings that only a live run can act on, and what is done instead."""
+_LEFT_OUT_OF_TABLES = {"key": "budget_key", "per": "per", "hard": "hard_cap"}
 
 Tick = Callable[[int], object]
 """Told of each amount of work done."""
@@ -27,7 +29,21 @@ def no_tick(amount: int) -> None:
 
 def own_conditions(settings: Settings, spell: Callable[[str], str] = str) -> list[Condition]:
     """The conditions that were asked for, each depending on nothing but its own run."""
-    return conditions_from({k: v for k, v in settings.items() if k not in LEFT_OUT}, spell)
+    own = {key: value for key, value in settings.items() if key not in _LEFT_OUT}
+    tables = [
+        {key: value for key, value in table.items() if key not in _LEFT_OUT_OF_TABLES}
+        for table in settings.get("budgets", ())
+    ]
+    return conditions_from(own | {"budgets": tables} if tables else own, spell)
+
+
+def left_out(settings: Settings, spell: Callable[[str], str] = str) -> dict[str, str]:
+    """What `own_conditions` leaves out of these settings, and what is done instead."""
+    return {spell(key): instead for key, instead in _LEFT_OUT.items() if settings.get(key)} | {
+        f"{key} in [[budgets]]": _LEFT_OUT[setting]
+        for key, setting in _LEFT_OUT_OF_TABLES.items()
+        if any(table.get(key) for table in settings.get("budgets", ()))
+    }
 
 
 class Sandbox:

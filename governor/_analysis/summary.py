@@ -42,7 +42,7 @@ class Summary:
         self.runs = self.successes = self.unpriced = self.estimated = 0
         self.whole = Extent()
         self.policy = Tally()
-        self.conditions: dict[str, Tally] = {}
+        self.conditions: list[tuple[str | None, Tally]] = []
         self._show = show
         self._shown: list[tuple[_Rank, Story]] = []
 
@@ -54,8 +54,9 @@ class Summary:
         self.estimated += recording.estimated
         self.whole = self.whole.plus(recording.whole)
         self.policy.add(replayed.policy)
-        for finding in replayed.conditions:
-            self.conditions.setdefault(str(finding.condition), Tally()).add(finding)
+        self.conditions = self.conditions or [(f.condition, Tally()) for f in replayed.conditions]
+        for (_, tally), finding in zip(self.conditions, replayed.conditions, strict=True):
+            tally.add(finding)
         self._consider(file, replayed)
 
     @property

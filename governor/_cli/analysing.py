@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from governor._analysis.sandbox import LEFT_OUT, own_conditions
+from governor._analysis.sandbox import left_out, own_conditions
 from governor._cli.options import Command, flag_for
 from governor._cli.output import say
 from governor._conditions.contract import Condition
@@ -68,9 +68,8 @@ def _renaming(given: str) -> tuple[str, str]:
 
 def sandboxed(settings: Settings) -> list[Condition]:
     """The conditions to try, with a word on each setting that cannot apply."""
-    for key, instead in LEFT_OUT.items():
-        if settings.get(key):
-            say(f"{flag_for(key)} is not used here: {instead}")
+    for setting, instead in left_out(settings, flag_for).items():
+        say(f"{setting} is not used here: {instead}")
     return own_conditions(settings, flag_for)
 
 

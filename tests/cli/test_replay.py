@@ -83,6 +83,29 @@ def test_a_policy_reaches_nothing_outside_the_replay(tmp_path, monkeypatch):
     assert {path.name for path in tmp_path.iterdir()} == {"STOP", "log.csv", "policy.toml"}
 
 
+def test_each_budget_of_a_policy_applies_whole_to_each_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "log.csv").write_text(CSV)
+    (tmp_path / "policy.toml").write_text(
+        'budget = 50\n[[budgets]]\nusd = 2\nkey = "team"\nper = "day"\n'
+        '[[budgets]]\nusd = 1\nkey = "customer {customer}"\nhard = true\n'
+        "[[budgets]]\nusd = 2.5\n"
+    )
+    arguments = "replay", "log.csv", "log.csv", "--policy", "policy.toml", "--no-defaults"
+    document = figures(*arguments)
+    for run in document["runs"]:
+        assert [each["stopped_at"] for each in (run, *run["conditions"])] == [4, None, 8, 4, None]
+    assert [each["saved"]["steps"] for each in document["summary"]["conditions"]] == [0, 4, 12, 0]
+    result = governor(*arguments)
+    assert "Budget($2.50)" in result.stdout
+    assert "key in [[budgets]] is not used here" in result.stderr
+
+
+def test_a_hard_cap_is_replayed_as_an_ordinary_budget(tmp_path):
+    (tmp_path / "log.csv").write_text(CSV)
+    assert stop_of(tmp_path / "log.csv", "--budget", "1", "--hard-cap") == (10, "exhausted", 4)
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [

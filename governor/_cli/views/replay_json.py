@@ -45,7 +45,7 @@ class ReplayJson:
             **summary.whole._asdict(),
             "estimated_steps": summary.estimated,
             **_tally(summary.policy),
-            "conditions": [{"condition": n, **_tally(t)} for n, t in summary.conditions.items()],
+            "conditions": [{"condition": n, **_tally(t)} for n, t in summary.conditions],
         }
         self._runs.seek(0)
         sys.stdout.write('{"runs": [')

@@ -115,7 +115,8 @@ def caveats(summary: Summary) -> list[str]:
             f"It would have cut short {policy.false_halts:,} of "
             f"{counted(summary.successes, 'successful run')}; that is not counted as a saving."
         )
-    if unknown := max(tally.cost_unknown for tally in (policy, *summary.conditions.values())):
+    tallies = [policy, *(tally for _, tally in summary.conditions)]
+    if unknown := max(tally.cost_unknown for tally in tallies):
         notes.append(
             f"The budget would stop {counted(unknown, 'run')} at a step whose cost is unknown; "
             "that is not counted as a saving. Give --reserve, or [prices] in a policy file."
@@ -135,7 +136,7 @@ def tally_rows(summary: Summary, conditions: Sequence[Condition]) -> list[tuple[
             f"{tally.false_halts:,}" if summary.successes else "unknown",
             extent(tally.saved) if tally.saved.steps else "nothing",
         )
-        for condition, tally in zip(conditions, summary.conditions.values(), strict=True)
+        for condition, (_, tally) in zip(conditions, summary.conditions, strict=True)
     ]
 
 
