@@ -55,7 +55,8 @@ def amount(value: object, what: str, most: float = _MAX_AMOUNT) -> float | None:
     if value is None:
         return None
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= most:
-        raise Malformed(f"{what} must be a number from 0 to {most:,.0f}, not {quote(value)}")
+        given = f"{'the text ' * isinstance(value, str)}{quote(value)}"
+        raise Malformed(f"{what} must be a number from 0 to {most:,.0f}, not {given}")
     return value
 
 

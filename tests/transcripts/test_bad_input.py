@@ -27,6 +27,12 @@ def test_a_file_reads_alike_however_it_was_saved(save, name):
     assert steps(save(lzma.compress(text.encode()), "log.xz")) == expected
 
 
+@pytest.mark.parametrize("name", ["gemini-cli", "gemini-stream"])
+def test_gemini_clis_speakers_may_be_in_another_case(save, name):
+    typed = TEXTS[name].replace('"user"', '"User "').replace('"gemini"', '"Gemini"')
+    assert steps(save(typed)) == steps(save(TEXTS[name]))
+
+
 @pytest.mark.parametrize("name", RECORDS)
 def test_a_last_line_cut_short_is_a_warning(save, name):
     text = TEXTS[name]
@@ -50,6 +56,9 @@ def test_a_last_line_cut_short_is_a_warning(save, name):
         ('[{"role": "robot", "content": "Hi"}]', "line 1: entry 1, role 'robot' is none of"),
         ('cost\tscore\n"1"x\t2\n', "line 2: invalid CSV"),
         ('[{"role": "user", "content": "Hi"}]', "read as openai-chat, it holds no step"),
+        (TEXTS["gemini-cli"].replace('"gemini"', '"bot"'), "has the type 'gemini', not 'bot'"),
+        (TEXTS["gemini-stream"].replace('"user"', '"me"'), "line 2: role 'me' is none of"),
+        (TEXTS["governor"].replace("0.05", '"0.05"'), "line 2: cost must .* not the text '0.05'"),
     ],
 )
 def test_the_error_names_the_file_the_line_and_the_cause(read, content, message):

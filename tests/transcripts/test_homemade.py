@@ -125,7 +125,7 @@ def test_rows_numbered_downwards_are_newest_first(read_one):
         ("cost,score\n0,05,3\n", "line 2: the row has 3 cells and the header 2"),
         ("cost,Cost,score\n1,2,3\n", "line 1: 2 columns are named 'cost'"),
         ('cost,error\n1,"open\n2,\n3,\n', "line 2: invalid CSV: a quote is opened and never"),
-        ("cost,score\n", "holds no step"),
+        ("cost,score\n", "a header and no rows"),
     ],
 )
 def test_what_cannot_be_read_for_certain_is_refused(read, text, message):

@@ -2,7 +2,17 @@
 
 from collections.abc import Iterable, Iterator
 
-from governor._transcripts.fields import Record, as_requests, child, count, instant, objects
+from governor._transcripts.fields import (
+    Record,
+    as_requests,
+    child,
+    count,
+    instant,
+    objects,
+    role_of,
+)
+from governor._transcripts.recorded import Malformed
+from governor._transcripts.source import quote
 from governor._transcripts.turns import Turns
 from governor._wire.fields import each, get, prompt, string, tool_call, tool_result
 from governor._wire.gemini import GEMINI, result
@@ -58,11 +68,12 @@ def add_message(turns: Turns, message: Record) -> None:
     turns.set_time(instant(message.get("timestamp")))
     content = message.get("content")
     parts = [{"text": content}] if isinstance(content, str) else content
-    if message.get("type") == "user":
+    kind = string(message, "type").strip().lower()
+    if kind == "user":
         said = GEMINI.message({"role": "user", "parts": parts})
         if isinstance(said, Prompt) and said.texts:  # its results are also beside their calls
             turns.prompt(said._replace(results=()))
-    elif message.get("type") == "gemini":
+    elif kind == "gemini":
         calls = objects(message.get("toolCalls"), "toolCalls")
         text = GEMINI.said({"candidates": [{"content": {"parts": parts}}]}).text
         asked = [tool_call(string(c, "name"), c.get("args"), string(c, "id")) for c in calls]
@@ -71,6 +82,8 @@ def add_message(turns: Turns, message: Record) -> None:
         for call in calls:
             turns.set_time(instant(call.get("timestamp")))
             turns.prompt(Prompt(results=[_result_of(call)]))
+    elif message.get("tokens") or message.get("toolCalls"):  # no mere notice, but a turn
+        raise Malformed(f"a model's message has the type 'gemini', not {quote(kind)}")
 
 
 def _result_of(call: Record) -> Result:
@@ -89,7 +102,7 @@ def add_event(turns: Turns, event: Record) -> None:
     match event.get("type"):
         case "init":
             turns.id = turns.id or string(event, "session_id")
-        case "message" if event.get("role") == "user":
+        case "message" if role_of(event) == "user":
             turns.prompt(prompt(event.get("content")))
         case "message" if turns.replying and turns.last and turns.last.texts:
             turns.last.texts[-1] += string(event, "content")  # it comes in pieces
