@@ -34,7 +34,22 @@ def _run_id(value: object) -> str:
     return name
 
 
+def _label(value: object) -> tuple[str, str]:
+    name, _, text = str(value).partition("=")
+    if not (name and text):
+        raise ValueError("NAME=VALUE, such as customer=acme")
+    return name, text
+
+
 run_id_type = Value(_run_id)
+label_option = click.option(
+    "--label",
+    "labels",
+    type=Value(_label),
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A label for the run, and for its budgets' keys. Repeatable.",
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 

@@ -8,8 +8,15 @@ import sys
 import anyio
 import click
 
-from governor import LoopDetector
-from governor._cli.options import Value, flag_for, json_option, policy_options, run_id_type
+from governor import Budget, Governor, LoopDetector
+from governor._cli.options import (
+    Value,
+    flag_for,
+    json_option,
+    label_option,
+    policy_options,
+    run_id_type,
+)
 from governor._cli.output import print_json, printable, say
 from governor._cli.serving import require_serve
 from governor._cli.shell.checks import Check
@@ -28,6 +35,7 @@ from governor._config.schema import (
     governor_from,
 )
 from governor._config.values import text
+from governor._runtime.policy import Options
 
 _TEXT = Value(text)
 
@@ -54,6 +62,7 @@ class CommandRunner(click.Command):
 @click.option("--score", type=_TEXT, metavar="CMD", help="A shell command that prints a score.")
 @click.option("--model", type=_TEXT, metavar="NAME", help="Price the agent's tokens as this model.")
 @click.option("--run-id", type=run_id_type, metavar="ID", help="Name the run, to resume or kill.")
+@label_option
 @click.option("--gateway", is_flag=True, help="Govern each model call too, as governor wrap does.")
 @policy_options([*LIMITS, *GOVERNING, *ALERTS])
 @json_option
@@ -65,6 +74,7 @@ def command(
     score: str | None,
     model: str | None,
     run_id: str | None,
+    labels: tuple[tuple[str, str], ...],
     gateway: bool,
     settings: Settings,
     as_json: bool,
@@ -94,6 +104,7 @@ def command(
         log=False,
         on_event=narrate,
     )
+    _check_budgets(governor, dict(labels), sees_requests=gateway)
     store = named_store(settings.get("store"))
     if run_id and store is None:
         say(
@@ -118,7 +129,9 @@ def command(
         iteration.gateways = Gateways(agent, settings)
     elif "budget" in settings and os.path.basename(agent[0]) in ("claude", "codex"):
         say("the budget is checked between starts; add --gateway to check it at every model call")
-    outcome = anyio.run(drive, governor, iteration, shlex.join(agent), run_id)
+    outcome = anyio.run(
+        drive, governor, iteration, Options(shlex.join(agent), run_id, labels=dict(labels))
+    )
     sum_up(outcome)
     if as_json:
         print_json(as_document(outcome))
@@ -143,3 +156,13 @@ def _check_usage(program: str, marker: str | None, score: str | None, settings: 
         raise click.UsageError("--marker must fit on one line")
     if "stall" in settings and score is None:
         raise click.UsageError("--stall needs --score, a command that measures progress")
+
+
+def _check_budgets(governor: Governor, labels: dict[str, str], *, sees_requests: bool) -> None:
+    for budget in (each for each in governor.conditions if isinstance(each, Budget)):
+        if budget.hard and budget.reserve is None and not sees_requests:
+            raise click.UsageError(
+                "a hard cap needs --gateway, or a --reserve that is the most that one step can cost"
+            )
+        if missing := [name for name in getattr(budget.key, "labels", ()) if name not in labels]:
+            raise click.UsageError(f"a budget's key needs --label {missing[0]}=VALUE")

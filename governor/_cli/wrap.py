@@ -14,7 +14,7 @@ from uuid import uuid4
 import click
 
 from governor import Outcome, Status
-from governor._cli.options import Value, policy_options, run_id_type
+from governor._cli.options import label_option, policy_options, run_id_type
 from governor._cli.output import say
 from governor._cli.run import CommandRunner, check_program
 from governor._cli.serving import KEYS, NOTHING_GOVERNED, nudges_option, require_serve, rules_from
@@ -30,23 +30,9 @@ if TYPE_CHECKING:
     from governor._gateway.private import Private
 
 
-def label(value: object) -> tuple[str, str]:
-    name, _, text = str(value).partition("=")
-    if not (name and text):
-        raise ValueError("NAME=VALUE, such as customer=acme")
-    return name, text
-
-
 @click.command(cls=CommandRunner, context_settings={"allow_interspersed_args": False})
 @click.option("--run-id", type=run_id_type, metavar="ID", help="Name the run, to resume or kill.")
-@click.option(
-    "--label",
-    "labels",
-    type=Value(label),
-    multiple=True,
-    metavar="NAME=VALUE",
-    help="A label for the run, and for its budgets' keys. Repeatable.",
-)
+@label_option
 @nudges_option
 @policy_options(KEYS)
 @click.argument("agent", metavar="-- COMMAND...", nargs=-1, required=True)

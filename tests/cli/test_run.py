@@ -159,12 +159,25 @@ def test_an_unknown_cost_stops_a_budgeted_run_unless_a_reserve_stands_in(here):
     assert json.loads(reserved.stdout).items() >= {"iterations": 4, "spent": 1.0}.items()
 
 
+def test_a_label_names_the_budget_that_a_run_shares(here):
+    (here.path / "policy.toml").write_text(
+        'store = "sqlite:///store.db"\n'
+        '[[budgets]]\nusd = 1\nreserve = 0.4\nhard = true\nkey = "customer {customer}"\n'
+    )
+    flags = "--policy", "policy.toml", "--json"
+    results = [here.run(*flags, "--label", f"customer={name}", script="true") for name in "aab"]
+    assert [json.loads(result.stdout)["iterations"] for result in results] == [2, 0, 2]
+    unlabelled = here.run(*flags, script="true")
+    assert (unlabelled.returncode, "--label customer=VALUE" in unlabelled.stderr) == (2, True)
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["--", "no-such-agent"], "no-such-agent was not found"),
         (["--", "echo hi"], "gets no shell"),
         (["--stall", "3", "--", "true"], "--stall needs --score"),
+        (["--budget", "1", "--hard-cap", "--", "true"], "a hard cap needs --gateway"),
         (["--until", "", "--", "true"], "--until"),
     ],
 )

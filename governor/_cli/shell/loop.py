@@ -15,7 +15,7 @@ from governor._values.stop import Stop
 _ALREADY_DONE = Stop(Status.COMPLETE, "verify", "--until already passes, so nothing was started")
 
 
-async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str | None) -> Outcome:
+async def drive(governor: Governor, iteration: Iteration, options: Options) -> Outcome:
     received: list[signal.Signals] = []
     for number in ending_signals():
         asyncio.get_running_loop().add_signal_handler(number, received.append, number)
@@ -28,7 +28,7 @@ async def drive(governor: Governor, iteration: Iteration, task: str, run_id: str
             say(f"it is still paused; {how_to_decide(run.id)}")
         return _ALREADY_DONE if await iteration.is_already_done(run) else None
 
-    options = Options(task, run_id, ended_by=signalled)
+    options = options._replace(ended_by=signalled)
     return await run_unless_done(governor, iteration, options, first_check)
 
 
