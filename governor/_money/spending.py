@@ -352,7 +352,9 @@ class Spending:
             cost.complete_failed(amount, step.error)
         else:
             cost.complete(amount, step.usage, self.budgets.reserves)
-        self.has_unknown_cost |= cost.certainty[USD] is UNKNOWN and step.error is None
+        if cost.certainty[USD] is UNKNOWN and step.error is None:
+            for spending in (self, *self._ancestors):
+                spending.has_unknown_cost = True
         self._post(reservation, "drop", True, 0 if reservation.is_counted else 1)
 
     def _take_back_estimates(self, reservation: Reservation) -> None:

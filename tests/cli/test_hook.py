@@ -149,6 +149,13 @@ def test_the_end_of_a_session_ends_its_runs_and_it_can_be_resumed(claude, here):
     )
 
 
+def test_status_gives_no_dollars_for_a_session_or_its_prompt(claude, here):
+    claude.call()
+    claude.send([], event("SessionEnd"))
+    listing = here.governor("status").stdout
+    assert (listing.count("unknown"), listing.count("$")) == (2, 0)
+
+
 def test_codex_is_denied_without_the_field_that_would_let_the_call_through(claude):
     claude.flags = ["--max-iterations", "1"]
     assert claude.call(turn_id="1") == "pass"

@@ -105,6 +105,7 @@ async def test_children_are_listed_and_an_unknown_cost_is_marked(store):
         await governor.run(script(Step(done=True)), run_id="unknown")
     children = await governor.runs(parent_id="parent")
     assert [(run.id, run.cost_unknown) for run in children] == [("unknown", True), ("known", False)]
+    assert {run.id for run in await governor.runs() if run.cost_unknown} == {"unknown", "parent"}
 
 
 async def test_balances_are_paged(store, monkeypatch):
