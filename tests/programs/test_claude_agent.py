@@ -43,7 +43,7 @@ def test_each_reply_is_paid_once_through_a_clear_a_resume_and_a_fork(sandbox):
 
 
 def test_an_unlisted_model_is_charged_as_reported_until_the_credit_is_gone(sandbox):
-    replies = [Shell("ls"), Say("Listed."), Refuse(429), Refuse(402, "billing_error")]
+    replies = [Refuse(429), Shell("ls"), Say("Listed."), Refuse(402, "billing_error")]
     sandbox.model.script = lambda asked: replies[asked.number - 1]
     ending = agent(sandbox, "One", "Two", "Three", "Four", model="my-model")
     assert (ending["status"], ending["spent"], len(sandbox.model.requests)) == ("blocked", 0.12, 4)

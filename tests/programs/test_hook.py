@@ -61,8 +61,9 @@ def test_codex_runs_no_call_after_a_stop_and_is_told_to_end(sandbox):
     )
     sandbox.run("codex", "exec", "--dangerously-bypass-hook-trust", "Go")  # else a person is asked
     assert (sandbox.work / "ran").read_text() == "1\n2\n"
-    assert "end your turn" in sandbox.model.requests[3].text
-    assert runs(sandbox)["1"] == "exhausted"
+    told = ["further tool call will be denied" in each.text for each in sandbox.model.requests]
+    assert told == [False, False, False, True, True]
+    assert runs(sandbox) == {"": "complete", "1": "exhausted"}
 
 
 def loop_until_told(asked):
