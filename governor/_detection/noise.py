@@ -31,6 +31,7 @@ _AN_ID = rf"[ _-]?id{_IS}[\w.:#-]{{1,64}}"
 _RANDOM_NAME = r"(?=[a-z]{0,9}\d)(?=\d{0,9}[a-z])[a-z0-9]{6,32}\b"
 _AFTER_A_LABEL = {
     "pid": rf"(?<![a-oq-z]pid){_A_NUMBER}",
+    "pgid": _A_NUMBER,
     "process": r"(?:[ _]id)?[ :=]{1,2}\d{4,7}\b(?! [a-z]{1,12}s\b)",
     "req": rf"(?:uest)?(?:{_AN_ID}|[=_-](?=[a-z_-]{{0,12}}\d)[\w#-]{{6,64}})",
     "trace": _AN_ID,

@@ -97,6 +97,7 @@ def test_the_state_stays_small_and_holds_no_text():
         ("time: 9:05:01 up", "time: 10:15:59 up"),
         ("took 1m 3.5s", "took 950ms"),
         ("pid 12", "pid 3456"),
+        ("Process Group PGID: 12", "Process Group PGID: 3456"),
         ("killed process 4312", "killed process 977123"),
         ('{"requestId": "a1-b2"}', '{"requestId": "zz-99"}'),
         ("in /tmp/tmpab_cdxyz/a", "in /tmp/tmp91kq0e2x/a"),
