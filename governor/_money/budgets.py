@@ -186,9 +186,11 @@ class Budgets:
         return None if usd is None else exact(usd), usage.input_tokens + usage.output_tokens
 
     def step_size(self, largest: Sequence[int | None], ask: Callable[[], Quote] | None) -> Size:
-        limits, reserves = self.terms.lowest, self._own_reserves
+        limits, reserves = self.terms.lowest, list(self._own_reserves)
         if self.hard:
-            reserves, largest = self.reserves, _NONE
+            largest = list(largest)
+            for _, unit in self._hard_caps():
+                reserves[unit], largest[unit] = self.reserves[unit], None
         usd = 0 if limits[USD] is None else reserves[USD] or largest[USD]
         tokens = 0 if limits[TOKENS] is None else reserves[TOKENS] or largest[TOKENS]
         if ask is None or not (self.hard or None in (usd, tokens)):
@@ -205,6 +207,16 @@ class Budgets:
         most, least = (sizes[USD], sizes[TOKENS]), (floors[USD], floors[TOKENS])
         estimate = None if likely[USD] is None and usd != 0 else Amount(*[n or 0 for n in likely])
         return Size(most, None if least == most else least, estimate)
+
+    def _hard_caps(self) -> Iterator[tuple[RunBudget, int]]:
+        for budget, _, limits in self.terms.budgets:
+            if budget.allowance.is_hard and budget.is_enforced:
+                yield from ((budget, unit) for unit in UNITS if limits[unit] is not None)
+
+    def unbounded(self, size: Size) -> Unpriced | None:
+        """A hard cap that a step of this size could exceed."""
+        caps = self._hard_caps()
+        return next((Unpriced(cap, u, None) for cap, u in caps if size.most[u] is None), None)
 
     def unpriced(self, cost: StepCost) -> Unpriced | None:
         """A budget cannot guard spending that it cannot count."""

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-from governor._money.budgets import Budgets, Size, Standing
+from governor._money.budgets import Budgets, Size, Standing, Unpriced
 from governor._money.local_account import LocalAccount
 from governor._money.step_cost import UNKNOWN, StepCost
 from governor._money.store_client import Outbox, Reentered, StoreClient
@@ -40,8 +40,8 @@ class Reservation:
     """None is the whole balance."""
     posted: Amount = NOTHING
     """How much of the cost has been counted."""
-    must_be_free: bool = False
-    """It was admitted under a hard cap, with nothing to bound its own cost."""
+    unbounded: Unpriced | None = None
+    """The hard cap that it was admitted under with nothing to bound it, so it has to be free."""
     has_begun: bool = False
     is_counted: bool = False
     """Whether the stores have been told of the step."""

@@ -452,8 +452,8 @@ class Controller:
         self._state.count(admission, step, is_judged)
         if is_judged:
             self._state.take_result(step)
-        if reservation.must_be_free and any(reservation.cost.paid) and self._budgets.hard:
-            self._fail(decision.unbounded(self._budgets.hard))
+        if reservation.unbounded and any(reservation.cost.paid):
+            self._fail(decision.unbounded(reservation.unbounded))
         return judged
 
     async def _judge(

@@ -15,7 +15,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from governor._conditions.contract import Condition
-from governor._money.budgets import RunBudget, Standing, Unpriced
+from governor._money.budgets import Standing, Unpriced
 from governor._money.spending import Obstacle
 from governor._values.clip import clip_text, describe
 from governor._values.errors import (
@@ -287,12 +287,18 @@ def waited_in_vain(standing: Standing, seconds: float) -> Stop:
     return Stop(Status.EXHAUSTED, title, reason, budget_evidence(standing))
 
 
-def unbounded(budget: RunBudget) -> Stop:
-    reason = (
-        "a hard cap has to know the most that a step can cost, and this step shows no request "
-        "with a known price; give Budget(reserve=...) or --reserve"
-    )
-    return Stop(Status.FAILED, budget.allowance.title, reason)
+def unbounded(cap: Unpriced) -> Stop:
+    if cap.unit == USD:
+        reason = (
+            "a hard cap has to know the most that a step can cost, and this step shows no request "
+            "with a known price; give Budget(reserve=...) or --reserve"
+        )
+    else:
+        reason = (
+            "a hard cap has to know the most tokens that a step can use, and this step shows no "
+            "request; give Budget(tokens=..., reserve=...), with no dollars in the same budget"
+        )
+    return Stop(Status.FAILED, cap.budget.allowance.title, reason)
 
 
 def unknown_cost(unpriced: Unpriced, run_id: str) -> Stop:

@@ -124,11 +124,11 @@ class Payments:
         except Exception as error:
             self._fail(decision.guard_raised("Budget(prices=)", error))
             return Size(NOTHING)
-        if budgets.hard and None in size.most:
+        if budgets.hard and (unbounded := budgets.unbounded(size)):
             # A driver's step may leave all its spending to model calls inside it.
             if not admission.is_managed:
-                self._fail(decision.unbounded(budgets.hard))
-            admission.reservation.must_be_free = True
+                self._fail(decision.unbounded(unbounded))
+            admission.reservation.unbounded = unbounded
             return Size(NOTHING)
         return size
 

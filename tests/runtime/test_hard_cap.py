@@ -91,6 +91,21 @@ async def test_with_no_request_a_hard_cap_needs_a_reserve():
     assert (reserved.status, reserved.spent) == ("exhausted", 0.90)
 
 
+async def test_only_the_units_of_a_hard_cap_need_a_reserve():
+    step, dollars = new_step(cost=0.30, usage=usage(70, 30)), {"usd": 1, "reserve": 0.30}
+
+    async def spend(*budgets):
+        return await quiet(*budgets).run(lambda _: step)
+
+    soft_tokens = await spend(Budget(**dollars, hard=True), Budget(tokens=9000))
+    assert (soft_tokens.status, soft_tokens.spent) == ("exhausted", 0.90)
+    soft_dollars = await spend(Budget(9), Budget(tokens=250, reserve=100, hard=True))
+    assert (soft_dollars.status, soft_dollars.iterations) == ("exhausted", 2)
+    both_hard = await spend(Budget(**dollars, tokens=9000, hard=True))
+    assert both_hard.status == "failed"
+    assert "Budget(tokens=..., reserve=...)" in both_hard.reason
+
+
 async def test_a_driven_step_may_leave_its_spending_to_the_requests_inside_it():
     async def step(run):
         ticket, limit = await admit(run)
