@@ -32,6 +32,7 @@ _RANDOM_NAME = r"(?=[a-z]{0,9}\d)(?=\d{0,9}[a-z])[a-z0-9]{6,32}\b"
 _AFTER_A_LABEL = {
     "pid": rf"(?<![a-oq-z]pid){_A_NUMBER}",
     "pgid": _A_NUMBER,
+    "background pids": r": \d[\d, ]{0,100}",
     "process": r"(?:[ _]id)?[ :=]{1,2}\d{4,7}\b(?! [a-z]{1,12}s\b)",
     "req": rf"(?:uest)?(?:{_AN_ID}|[=_-](?=[a-z_-]{{0,12}}\d)[\w#-]{{6,64}})",
     "trace": _AN_ID,

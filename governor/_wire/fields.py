@@ -17,7 +17,10 @@ from governor._wire.values import Prompt, Result
 _EXIT_CODE_AT_START = re.compile(
     r"(?:\AExit code:? |\A<returncode>|^Process exited with code )(-?\d+)", re.MULTILINE
 )
-_EXIT_CODE_AT_END = re.compile(r'(?:\(exit_code=|"metadata": ?\{"exit_code": ?)(-?\d+)[^\n]*\s*\Z')
+_EXIT_CODE_AT_END = re.compile(
+    r'(?:\(exit_code=|"metadata": ?\{"exit_code": ?|\nExit Code: )(-?\d+)'
+    r"(?:[^\n]*\s*\Z|(?:\n[^\n]*){0,2}\nProcess Group PGID: )"
+)
 
 
 def get(value: object, *path: str) -> Any:

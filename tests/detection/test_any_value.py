@@ -98,6 +98,7 @@ def test_the_state_stays_small_and_holds_no_text():
         ("took 1m 3.5s", "took 950ms"),
         ("pid 12", "pid 3456"),
         ("Process Group PGID: 12", "Process Group PGID: 3456"),
+        ("Background PIDs: 7, 8", "Background PIDs: 31"),
         ("killed process 4312", "killed process 977123"),
         ('{"requestId": "a1-b2"}', '{"requestId": "zz-99"}'),
         ("in /tmp/tmpab_cdxyz/a", "in /tmp/tmp91kq0e2x/a"),

@@ -82,6 +82,9 @@ def test_parallel_results_find_their_calls_and_reused_ids_their_turn(read_one):
         ("no\n\n(exit_code=127)", True),
         ("<returncode>-9</returncode>", True),
         ('{"output":"x","metadata":{"exit_code":1,"duration_seconds":1.0}}', True),
+        ("Output: no\nExit Code: 1\nSignal: (none)\nProcess Group PGID: 7\n</untrusted>", True),
+        ("Output: ok\nExit Code: 0\nProcess Group PGID: 7", False),
+        ("Output: a log\nExit Code: 1\nmore\nof\nit\nProcess Group PGID: 7", False),
         ("the log says Exit code: 1", False),
     ],
 )

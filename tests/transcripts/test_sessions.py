@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from governor import read_runs
+from tests.analysis.runs import figures
 from tests.transcripts import samples
 from tests.transcripts.samples import claude, claude_result, rollout, rollout_tokens, stamp
 
@@ -103,6 +104,20 @@ def test_gemini_cli_counts_a_rewritten_message_once_with_its_thoughts(read_one):
         usage = (run := read_one(content)).steps[0].usage
         assert (usage.input_tokens, usage.output_tokens, usage.cache_read_tokens) == (100, 15, 40)
         assert (run.id, len(run.steps), run.steps[0].user) == ("s", 2, None)
+
+
+def test_a_loop_in_gemini_clis_shell_is_found_though_each_process_is_new(save):
+    def turn(number):
+        output = f"Output: no rule\nExit Code: 2\nProcess Group PGID: {4000 + 4 * number}"
+        call = samples.GEMINI_CALL | {
+            "result": [{"functionResponse": {"id": "c", "response": {"output": output}}}]
+        }
+        return samples.gemini(str(number), "gemini", "", toolCalls=[call])
+
+    path = save([{"sessionId": "s", "projectHash": "p"}, *map(turn, range(9))])
+    (run,) = figures("replay", path)["runs"]
+    assert (run["nudged_at"][0], run["stopped_at"]) == (3, 5)
+    assert "same failure" in run["reason"]
 
 
 def test_a_gemini_cli_checkpoint_is_a_list_of_contents(read_one):
