@@ -1,14 +1,15 @@
 """The flags that commands share. Each is a key of a policy file, and overrides it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from functools import wraps
 from typing import Any
 
 import click
 
 from governor._config import values
+from governor._config.budget_tables import labels_in
 from governor._config.policy_file import read_policy
-from governor._config.schema import SCHEMA
+from governor._config.schema import SCHEMA, Settings
 from governor._values.masking import quoted
 
 Command = Callable[..., Any]
@@ -51,6 +52,11 @@ label_option = click.option(
     help="A label for the run, and for its budgets' keys. Repeatable.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
+
+
+def require_labels(settings: Settings, given: Collection[str]) -> None:
+    if missing := [name for name in labels_in(settings.get("budgets", ())) if name not in given]:
+        raise click.UsageError(f"a budget's key needs --label {missing[0]}=VALUE")
 
 
 def flag_for(key: str) -> str:

@@ -15,6 +15,7 @@ from governor._cli.options import (
     json_option,
     label_option,
     policy_options,
+    require_labels,
     run_id_type,
 )
 from governor._cli.output import print_json, printable, say
@@ -94,6 +95,7 @@ def command(
         claude -p --output-format stream-json --verbose < PROMPT.md
     """
     _check_usage(agent[0], marker, score, settings)
+    require_labels(settings, dict(labels))
     if "pause" in settings:  # an approval comes from another process
         settings = {**settings, "store": shared_store(settings.get("store"))}
     check = None if until is None else Check(until)
@@ -104,7 +106,8 @@ def command(
         log=False,
         on_event=narrate,
     )
-    _check_budgets(governor, dict(labels), sees_requests=gateway)
+    if not gateway:
+        _check_hard_caps(governor)
     store = named_store(settings.get("store"))
     if run_id and store is None:
         say(
@@ -129,9 +132,8 @@ def command(
         iteration.gateways = Gateways(agent, settings)
     elif "budget" in settings and os.path.basename(agent[0]) in ("claude", "codex"):
         say("the budget is checked between starts; add --gateway to check it at every model call")
-    outcome = anyio.run(
-        drive, governor, iteration, Options(shlex.join(agent), run_id, labels=dict(labels))
-    )
+    options = Options(shlex.join(agent), run_id, labels=dict(labels))
+    outcome = anyio.run(drive, governor, iteration, options)
     sum_up(outcome)
     if as_json:
         print_json(as_document(outcome))
@@ -158,11 +160,9 @@ def _check_usage(program: str, marker: str | None, score: str | None, settings: 
         raise click.UsageError("--stall needs --score, a command that measures progress")
 
 
-def _check_budgets(governor: Governor, labels: dict[str, str], *, sees_requests: bool) -> None:
-    for budget in (each for each in governor.conditions if isinstance(each, Budget)):
-        if budget.hard and budget.reserve is None and not sees_requests:
-            raise click.UsageError(
-                "a hard cap needs --gateway, or a --reserve that is the most that one step can cost"
-            )
-        if missing := [name for name in getattr(budget.key, "labels", ()) if name not in labels]:
-            raise click.UsageError(f"a budget's key needs --label {missing[0]}=VALUE")
+def _check_hard_caps(governor: Governor) -> None:
+    """With no request in sight, the first step could exceed one before the run failed."""
+    if any(isinstance(c, Budget) and c.hard and c.reserve is None for c in governor.conditions):
+        raise click.UsageError(
+            "a hard cap needs --gateway, or a --reserve that is the most that one step can cost"
+        )

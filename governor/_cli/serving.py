@@ -7,6 +7,7 @@ import click
 
 from governor import Governor, LoopDetector
 from governor._cli.options import Command, flag_for
+from governor._config.budget_tables import labels_in
 from governor._config.schema import (
     ALERTS,
     GOVERNING,
@@ -42,11 +43,10 @@ def rules_from(settings: Settings, *, nudges: bool = True, **arguments: Any) -> 
     """`arguments` go to `Governor`."""
     from governor._gateway.sessions import Rules
 
-    tables = settings.get("budgets", ())
     return Rules(
         session=_governor(settings, settings.keys() - {"stall"}, arguments),
         sub_agent=_governor(settings, _FOR_EACH_AGENT, arguments),
-        labels=[name for table in tables for name in getattr(table.get("key"), "labels", ())],
+        labels=labels_in(settings.get("budgets", ())),
         nudges=nudges,
         has_hard_cap=_has_hard_cap(settings),
     )

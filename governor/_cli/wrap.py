@@ -14,7 +14,7 @@ from uuid import uuid4
 import click
 
 from governor import Outcome, Status
-from governor._cli.options import label_option, policy_options, run_id_type
+from governor._cli.options import label_option, policy_options, require_labels, run_id_type
 from governor._cli.output import say
 from governor._cli.run import CommandRunner, check_program
 from governor._cli.serving import KEYS, NOTHING_GOVERNED, nudges_option, require_serve, rules_from
@@ -66,8 +66,7 @@ def command(
     has_person = os.isatty(0) or os.isatty(1)
     store = named_store(settings.get("store")) or shared_store(None)
     rules = rules_from({**settings, "store": store}, nudges=nudges, on_event=_narrate)
-    if missing := [name for name in rules.labels if name not in dict(labels)]:
-        raise click.UsageError(f"a budget's key needs --label {missing[0]}=VALUE")
+    require_labels(settings, dict(labels))
     pointing = Pointing(agent, os.environ)
 
     async def wrap() -> tuple["Private", int]:

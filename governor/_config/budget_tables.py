@@ -1,7 +1,7 @@
 """A policy file's `[[budgets]]`, whose keys may name a run's labels, as in `"customer {id}"`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,6 +35,11 @@ class KeyTemplate:
             return str(value)
 
         return _LABEL.sub(label, self.text)
+
+
+def labels_in(tables: Iterable[Mapping[str, Any]]) -> list[str]:
+    """Those that a run must have, since the budgets' keys name them."""
+    return [name for table in tables for name in getattr(table.get("key"), "labels", ())]
 
 
 def _key(value: object) -> str | KeyTemplate:
