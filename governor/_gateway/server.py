@@ -104,7 +104,9 @@ class Gateway:
         try:
             if (request.content_length or 0) > bodies.MOST_BYTES:
                 raise web.HTTPRequestEntityTooLarge(bodies.MOST_BYTES)
-            async with asyncio.timeout(None if request.content.is_eof() else self.patience):
+            if request.content.is_eof():
+                return await request.read()
+            async with asyncio.timeout(self.patience):
                 return await request.read()
         except web.HTTPRequestEntityTooLarge:
             raise Problem(413, f"the request's body {bodies.TOO_LARGE}") from None

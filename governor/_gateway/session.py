@@ -96,15 +96,20 @@ class ServedHandle(Handle):
     def __init__(self, served: Served, *, is_judged: bool) -> None:
         super().__init__(served.run, is_blocking=False)
         self._served, self._is_judged = served, is_judged
+        self._is_admitted = False
 
     async def _admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str:
+        self._is_admitted = True
         ticket = await self._served.try_admit(user, quote)
         if not isinstance(ticket, str):
             raise Stopped(ticket.outcome(run_id=self.run.id))
         return ticket
 
     async def record(self, step: Step, ticket: str) -> Verdict:
-        return await self._served.record(step, ticket, is_judged=self._is_judged)
+        """The step that a request answers goes to the store with that request's admission."""
+        return await self._served.record(
+            step, ticket, is_judged=self._is_judged, is_followed=not self._is_admitted
+        )
 
     def shielded(self) -> AbstractContextManager[object]:
         """A request is cut by a time-out of its own, and is settled outside that."""

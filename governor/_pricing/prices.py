@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
+from decimal import Decimal
 from typing import TYPE_CHECKING
 
 from governor._pricing.families import latest_relatives
@@ -20,6 +22,8 @@ Prices = Mapping[str, Mapping[str, float] | Sequence[float]] | Pricer
 
 _LONGEST_NAME = 300
 _KINDS = ("input", "output", "cache_read", "cache_write")
+_RARELY_PRICED = {"output_reasoning_tokens", "cache_write_5m_tokens"}
+_RARE_RATES = ("output_reasoning_mtok", "cache_write_5m_mtok", "requests_kcount")
 _EXAMPLE = "prices={'my-model': {'input': 3.00, 'output': 15.00}}, in dollars per million tokens"
 
 
@@ -113,6 +117,8 @@ def _listings(usage: Usage) -> Iterable[tuple[Provider, str]]:
 def _price(usage: Usage, provider: Provider, model: ModelInfo) -> float | None:
     import genai_prices
 
+    if (dollars := _simple_price(usage, model)) is not None:
+        return dollars
     read, written = usage.cache_read_tokens, usage.cache_write_tokens
     sent = _uncached(usage) + read + written
     details = dict(usage.details)
@@ -129,6 +135,29 @@ def _price(usage: Usage, provider: Provider, model: ModelInfo) -> float | None:
             )
             return float(price.total_price)
     return None
+
+
+def _simple_price(usage: Usage, model: ModelInfo) -> float | None:
+    """If only the four totals count, as with most requests. The full sum takes far longer."""
+    if usage.options or not usage.details.keys() <= _RARELY_PRICED:
+        return None
+    rates = vars(model.get_prices(datetime.now(UTC)))
+    fresh, output = rates.get("input_mtok"), rates.get("output_mtok")
+    if fresh is None or output is None or not rates.keys().isdisjoint(_RARE_RATES):
+        return None
+    uncached, read, written = _uncached(usage), usage.cache_read_tokens, usage.cache_write_tokens
+    total = Decimal(0)
+    for count, rate in (
+        (uncached, fresh),
+        (usage.output_tokens, output),
+        (read, rates.get("cache_read_mtok", fresh)),
+        (written, rates.get("cache_write_mtok", fresh)),
+    ):
+        if not isinstance(rate, Decimal):  # a long context is dearer, in all its tokens
+            tiers = [tier.price for tier in rate.tiers if uncached + read + written > tier.start]
+            rate = tiers[-1] if tiers else rate.base
+        total += count * rate
+    return float(total / 1_000_000)
 
 
 def _uncached(usage: Usage) -> int:

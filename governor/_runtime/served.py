@@ -46,8 +46,12 @@ class Served:
     async def try_admit(self, user: str | None, quote: Callable[[], Quote] | None) -> str | Stop:
         return await self._controller.try_admit(ASYNC, user=user, quote=quote)
 
-    async def record(self, step: Step, ticket: str, *, is_judged: bool) -> Verdict:
-        return await self._controller.record(ASYNC, step, ticket, is_judged=is_judged)
+    async def record(
+        self, step: Step, ticket: str, *, is_judged: bool, is_followed: bool
+    ) -> Verdict:
+        return await self._controller.record(
+            ASYNC, step, ticket, is_judged=is_judged, is_followed=is_followed
+        )
 
     def lift(self) -> None:
         self._controller.lift()

@@ -11,6 +11,7 @@ TOTALS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tok
 
 _MOST_TOKENS = 10**15
 _CACHED = ("cached_input_tokens", "cached_tokens", "prompt_cache_hit_tokens")
+_PLAIN = {"prompt_tokens", "completion_tokens", "input_tokens", "output_tokens", "total_tokens"}
 _USUAL = ("", "auto", "default", "standard", "standard_only", "unspecified")
 _FEES = {"web_search_call": "web_searches", "file_search_call": "storage_searches"}
 """Tools of the provider's that are billed by the call, and that a usage block leaves out."""
@@ -51,8 +52,18 @@ def _counts(block: dict[str, object], provider: str | None) -> Counter[str]:
         cache_write_tokens=written
         or _first(details, "cache_write_tokens", "cache_write_input_tokens"),
     )
-    counts |= extracted(block, _shape_of(block), provider)
+    if _has_details(block):
+        counts |= extracted(block, _shape_of(block), provider)
     return with_hidden_output(counts, _first(block, "total_tokens", "totalTokenCount"))
+
+
+def _has_details(block: dict[str, object]) -> bool:
+    """Most blocks have only totals, and zeros for the rest. The extractors are slow."""
+    for name, value in block.items():
+        is_empty = not (any(value.values()) if isinstance(value, dict) else value)
+        if not (is_empty or name in _PLAIN):
+            return True
+    return False
 
 
 def _first(value: object, *names: str) -> int:
