@@ -68,8 +68,10 @@ class SqliteFile:
                         raise self._error(f"{cause} ({error})" if cause else error) from error
                 seen = seen or self._last_write()
                 if time.monotonic() > deadline:
-                    # A file that others keep writing to is busy, and not stuck.
-                    if seen == self._last_write() or (extensions := extensions + 1) > _EXTENSIONS:
+                    # A file that others keep writing to is busy, and not stuck. So is one with no
+                    # log yet: whoever is creating it has to wait for the disk.
+                    is_stuck = seen is not None and seen == self._last_write()
+                    if is_stuck or (extensions := extensions + 1) > _EXTENSIONS:
                         self._patience.ran_out(allowed)
                         raise self._error(_LOCKED)
                     deadline, seen = time.monotonic() + allowed, None
@@ -112,9 +114,9 @@ class SqliteFile:
             self._path, timeout=0, isolation_level=None, check_same_thread=False
         )
         try:
+            connection.execute("PRAGMA synchronous = NORMAL")
             if self._format_of(connection) < FORMAT:
                 self._set_up(connection)
-            connection.execute("PRAGMA synchronous = NORMAL")
             connection.execute("PRAGMA wal_autocheckpoint = 4000")  # each one waits for the disk
             self._inode = self._path.stat().st_ino
         except BaseException:

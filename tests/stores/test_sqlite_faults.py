@@ -54,6 +54,13 @@ async def test_a_short_lock_is_waited_out_without_blocking_the_loop(url, outside
     assert (await team(url).run(one_step)).status == "complete"
 
 
+async def test_a_file_that_another_is_slow_to_create_is_waited_for(url, outsider, monkeypatch):
+    monkeypatch.setattr("governor._stores.patience.FULL_SECONDS", 0.2)
+    outsider.execute("BEGIN EXCLUSIVE")
+    asyncio.get_running_loop().call_later(0.5, outsider.execute, "ROLLBACK")
+    assert (await team(url).run(one_step)).status == "complete"
+
+
 async def test_a_step_that_ends_while_the_file_is_locked_is_not_lost(url, outsider):
     async def step(run):
         outsider.execute("BEGIN EXCLUSIVE")
