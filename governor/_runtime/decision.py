@@ -25,7 +25,7 @@ from governor._values.errors import (
     caused_by,
     is_cancellation,
 )
-from governor._values.http_errors import http_status, missing
+from governor._values.http_errors import missing, sent_status
 from governor._values.money import USD, dollars, show
 from governor._values.outcome import Status
 from governor._values.step import Step
@@ -169,8 +169,9 @@ def _denied(error: object) -> Stop | None:
     need = None if error is None else missing(error)
     if need is None:
         return None
-    status = http_status(error)
-    reason = f"the run needs {need}: a request was refused with HTTP {status}"
+    status = sent_status(error)
+    reason = f"the run needs {need}: a request was refused"
+    reason += f" with HTTP {status}" if status else ""
     return Stop(Status.BLOCKED, None, reason, {"missing": need, "http_status": status})
 
 

@@ -67,17 +67,23 @@ class ProviderFailure(str):
         return failure
 
 
-def http_status(error: object) -> int | None:
-    """The status that the error came with, or that it stands for."""
-    parts = list(_parts(error))
-    for source in (*_sources(error), *parts):
+def sent_status(error: object) -> int | None:
+    """The status that the error came with."""
+    for source in (*_sources(error), *_parts(error)):
         for name in ("status_code", "status", "code"):
             status = _field(source, name)
             if isinstance(status, int) and 400 <= status <= 599:
                 return int(status)
+    return None
+
+
+def http_status(error: object) -> int | None:
+    """The status that the error came with, or that it stands for."""
+    if status := sent_status(error):
+        return status
     if _is_out_of_money(error):
         return 402
-    return next(filter(None, map(_STATUS_OF_CODE.get, _codes(parts))), None)
+    return next(filter(None, map(_STATUS_OF_CODE.get, _codes(list(_parts(error))))), None)
 
 
 def is_free(error: object) -> bool:

@@ -66,6 +66,7 @@ def test_no_money_blocks_the_run_whatever_the_status(status, error):
     for form in [*forms(status, error), CHAT.reply({"error": error}).error]:
         outcome = Governor(log=False).run_sync(lambda run, form=form: Step(error=form))
         assert (outcome.status, outcome.evidence["missing"]) == ("blocked", "credit or quota")
+        assert outcome.evidence["http_status"] in (status, None)  # and never one that was not sent
 
 
 @pytest.mark.parametrize(("status", "error"), WAITS)
