@@ -16,8 +16,9 @@ from governor._cli.stores import named_store, shared_store
 from governor._config import values
 from governor._config.schema import Settings
 
-_OBJECTS_BETWEEN_COLLECTIONS = 20_000
-"""Parsing one long conversation makes thousands, which are all freed without the collector."""
+_COLLECT_AFTER = 10_000, 2, 2
+"""Parsing one conversation makes thousands of objects, all freed without the collector. A closed
+run is freed only by a full collection, so those must not be rare."""
 
 
 def upstream(value: object) -> tuple[str, str]:
@@ -110,7 +111,7 @@ def command(
         cutting.cancel()
 
     gc.freeze()
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    gc.set_threshold(*_COLLECT_AFTER)
     uvloop.run(serve())
 
 

@@ -1,14 +1,40 @@
 """Reading and writing JSON bodies. Each request repeats a whole conversation, so speed counts."""
 
+import asyncio
 import json
+from contextlib import nullcontext
 from typing import Any
 
 import orjson
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from governor._gateway.problems import Problem
 
 MOST_BYTES = 64 * 2**20
 TOO_LARGE = f"is larger than {MOST_BYTES >> 20} MB"
+
+
+async def read(request: web.Request, patience: float) -> bytes:
+    """Unpacked. The request's own `read` would keep a copy for as long as the reply takes."""
+    content, pieces, size = request.content, [], 0
+    if (request.content_length or 0) > MOST_BYTES:
+        raise _too_large()
+    try:
+        async with nullcontext() if content.is_eof() else asyncio.timeout(patience):
+            while piece := await content.read(MOST_BYTES + 1):
+                pieces.append(piece)
+                if (size := size + len(piece)) > MOST_BYTES:
+                    raise _too_large()
+    except TimeoutError:
+        raise Problem(408, f"the request's body took over {patience:g} s") from None
+    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
+        raise Problem(400, "the request's body is cut short, or cannot be unpacked") from None
+    return b"".join(pieces)
+
+
+def _too_large() -> Problem:
+    return Problem(413, f"the request's body {TOO_LARGE}")
 
 
 def parsed(raw: bytes) -> Any:

@@ -81,8 +81,8 @@ class Exchange(Relay):
     async def _settled(self) -> _Ending:
         try:
             async with self._cuttable():
-                call, body = await self._admit()
-                async with await self._send(body) as reply:
+                call = await self._admit()
+                async with await self._send() as reply:
                     is_good = 200 <= reply.status < 300
                     if is_good and reply.content_type == EVENT_STREAM:
                         await self._relay_events(call.stream, reply)
@@ -105,7 +105,7 @@ class Exchange(Relay):
 
     # Admitting
 
-    async def _admit(self) -> tuple[ModelCall, bytes]:
+    async def _admit(self) -> ModelCall:
         identity, api, body = self._identity, self._api, self._body
         try:
             run_id = identity.run_id or await self._run_of_conversation()
@@ -127,7 +127,8 @@ class Exchange(Relay):
         except Stopped as stopped:
             raise self._refusal(stop_behind(stopped.outcome), session.can_be_lifted) from None
         self._call, self._sent_at = call, time.monotonic()
-        return call, bodies.changed(self._raw, body, changes)
+        self._raw = bodies.changed(self._raw, body, changes)
+        return call
 
     def _is_side(self, session: Session) -> bool:
         memory, body, latest = session.conversation.memory, self._body, self._history.latest

@@ -1,5 +1,6 @@
 """How to make a command send its model calls to a gateway, and where they would have gone."""
 
+import json
 import os
 import tomllib
 from collections.abc import Mapping, Sequence
@@ -30,7 +31,10 @@ class Pointing:
         for name, (variables, url) in _VARIABLES.items():
             given = next(filter(environment.get, variables), None)
             self._add(name, environment[given] if given else url, given)
-        self._codex_key = None
+        self._codex_key, self._claude_needs_flag = None, False
+        if Path(command[0]).name == "claude" and (url := _claude_base_url(command, environment)):
+            self._claude_needs_flag = True
+            self._add("anthropic", url, "ANTHROPIC_BASE_URL in Claude Code's settings")
         if Path(command[0]).name == "codex":
             self._codex_key, url = _codex_base_url(command, environment)
             self._add("codex", url, f"Codex's {self._codex_key}")
@@ -54,12 +58,26 @@ class Pointing:
         return found
 
     def command(self, gateway: str) -> list[str]:
+        if self._claude_needs_flag:
+            ours = {"ANTHROPIC_BASE_URL": f"{gateway}/anthropic{self._paths['anthropic']}"}
+            return [self._command[0], "--settings", json.dumps({"env": ours}), *self._command[1:]]
         if self._codex_key is None:
             return self._command
         # After the command's own, since those of a subcommand replace all that came before it.
         end = max((end for end, _ in _overrides(self._command)), default=1)
         ours = f'{self._codex_key}="{gateway}/codex{self._paths["codex"]}"'
         return [*self._command[:end], "-c", ours, *self._command[end:]]
+
+
+def _claude_base_url(command: Sequence[str], environment: Mapping[str, str]) -> str:
+    """One in the user's settings, which win over variables. A project's may not be trusted."""
+    if _values(command, "--settings", "--setting-sources"):
+        return ""
+    home = Path(environment.get("CLAUDE_CONFIG_DIR") or os.path.expanduser("~/.claude"))
+    with suppress(OSError, ValueError, RecursionError):
+        settings = json.loads((home / "settings.json").read_bytes())
+        return string(settings, "env", "ANTHROPIC_BASE_URL")
+    return ""
 
 
 def _codex_base_url(command: Sequence[str], environment: Mapping[str, str]) -> tuple[str, str]:

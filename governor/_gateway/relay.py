@@ -38,7 +38,7 @@ class Relay:
 
     async def answer(self) -> web.StreamResponse:
         try:
-            async with self._cuttable(), await self._send(self._raw) as reply:
+            async with self._cuttable(), await self._send() as reply:
                 await self._client.begin(reply.status, passed_on(reply.headers))
                 while piece := await self._next(reply):
                     await self._client.write(piece)
@@ -82,7 +82,8 @@ class Relay:
         finally:
             self._scope = None
 
-    async def _send(self, body: bytes) -> aiohttp.ClientResponse:
+    async def _send(self) -> aiohttp.ClientResponse:
+        body, self._raw = self._raw, b""  # a long stream should not keep it in memory
         self._heard_at, request, target = time.monotonic(), self._request, self._target
         return await target.upstreams.send(request.method, target.url, request.headers, body)
 

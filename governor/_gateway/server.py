@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from urllib.parse import unquote
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
 from governor._gateway import bodies, safety
 from governor._gateway.client import Client
@@ -79,7 +78,7 @@ class Gateway:
             if request.headers.get("upgrade", "").lower() == "websocket":
                 raise Problem(426, "WebSockets are not relayed; send the request by POST")
             identity = self._identify(request, run_id and unquote(run_id))
-            raw = await self._body(request)
+            raw = await bodies.read(request, self.patience)
             if api and request.method == "POST":
                 relay: Relay = Exchange(request, client, target, raw, api, identity, self.sessions)
             else:
@@ -88,6 +87,7 @@ class Gateway:
                 relay = Relay(request, client, target, raw)
         except Problem as problem:
             return await client.fail(problem)
+        del raw  # the relay lets go of it once it is sent
         self._relays.add(relay)
         try:
             return await relay.answer()
@@ -99,21 +99,6 @@ class Gateway:
     def _identify(self, request: web.Request, in_path: str | None) -> Identity:
         identity = identify(request.headers, in_path)
         return self.only._replace(sub_agent=identity.sub_agent) if self.only else identity
-
-    async def _body(self, request: web.Request) -> bytes:
-        try:
-            if (request.content_length or 0) > bodies.MOST_BYTES:
-                raise web.HTTPRequestEntityTooLarge(bodies.MOST_BYTES)
-            if request.content.is_eof():
-                return await request.read()
-            async with asyncio.timeout(self.patience):
-                return await request.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise Problem(413, f"the request's body {bodies.TOO_LARGE}") from None
-        except TimeoutError:
-            raise Problem(408, f"the request's body took over {self.patience:g} s") from None
-        except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-            raise Problem(400, "the request's body is cut short, or cannot be unpacked") from None
 
     async def _allow_uncounted(self, identity: Identity, start: str, path: str) -> None:
         route = start + "/".join(path.split("/")[:3])

@@ -158,6 +158,16 @@ def test_a_request_is_held_past_the_programs_own_time_out(sandbox, agent, decisi
         assert (status, said.count("the run was killed") >= 2) == (7, True), said
 
 
+def test_a_base_url_in_claude_codes_settings_becomes_the_upstream(sandbox):
+    settings = {"env": {"ANTHROPIC_BASE_URL": f"{sandbox.model.url}/team", "COLOUR": "teal"}}
+    (sandbox.home / ".claude").mkdir()
+    (sandbox.home / ".claude/settings.json").write_text(json.dumps(settings))
+    sandbox.model.script = lambda asked: Shell("printenv COLOUR")
+    assert wrap(sandbox, CLAUDE, "--max-iterations", "2").returncode == 4
+    assert [asked.path for asked in sandbox.model.requests] == ["/team/v1/messages?beta=true"] * 2
+    assert "teal" in sandbox.model.requests[-1].text
+
+
 def test_a_node_program_is_nudged_and_then_stopped(sandbox):
     if not (FOLDER / "node_modules/openai").exists():
         pytest.skip("the Node client is not installed: python -m tests.programs.install")
