@@ -59,8 +59,8 @@ class Pointing:
 
     def command(self, gateway: str) -> list[str]:
         if self._claude_needs_flag:
-            ours = {"ANTHROPIC_BASE_URL": f"{gateway}/anthropic{self._paths['anthropic']}"}
-            return [self._command[0], "--settings", json.dumps({"env": ours}), *self._command[1:]]
+            moved = {"ANTHROPIC_BASE_URL": f"{gateway}/anthropic{self._paths['anthropic']}"}
+            return [self._command[0], "--settings", json.dumps({"env": moved}), *self._command[1:]]
         if self._codex_key is None:
             return self._command
         # After the command's own, since those of a subcommand replace all that came before it.
