@@ -84,7 +84,7 @@ class Exchange(Relay):
                 call = await self._admit()
                 async with await self._send() as reply:
                     is_good = 200 <= reply.status < 300
-                    if is_good and reply.content_type == EVENT_STREAM:
+                    if is_good and self._has_events(reply):
                         await self._relay_events(call.stream, reply)
                         content = None
                     else:
@@ -173,9 +173,15 @@ class Exchange(Relay):
 
     # Relaying
 
+    def _has_events(self, reply: aiohttp.ClientResponse) -> bool:
+        if "content-type" in reply.headers:
+            return reply.content_type == EVENT_STREAM
+        return self._client.takes_events
+
     async def _relay_events(self, stream: Stream, reply: aiohttp.ClientResponse) -> None:
         self._is_relaying, splitter = True, Splitter()
-        await self._client.begin(reply.status, passed_on(reply.headers))
+        (headers := passed_on(reply.headers)).setdefault("content-type", EVENT_STREAM)
+        await self._client.begin(reply.status, headers)
         with suppress(aiohttp.ClientPayloadError):  # the events tell whether anything is missing
             while piece := await (self._next_soon(reply) if self._held else self._next(reply)):
                 ready = self._held + self._shown(stream, splitter.feed(piece))

@@ -14,6 +14,7 @@ from governor._gateway.upstreams import base_url
 from governor._wire.fields import get, string
 
 _OPENAI = "https://api.openai.com/v1"
+_CHATGPT = "https://chatgpt.com/backend-api/codex"
 _VARIABLES = {
     "openai": (("OPENAI_BASE_URL", "OPENAI_API_BASE"), _OPENAI),
     "anthropic": (("ANTHROPIC_BASE_URL",), "https://api.anthropic.com"),
@@ -27,6 +28,8 @@ class Pointing:
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         self._command, self._environment = list(command), environment
         self.upstreams: dict[str, str] = {}
+        self.for_chatgpt: dict[str, str] = {}
+        """Where an upstream's requests go instead, if they come with a ChatGPT sign-in."""
         self._paths: dict[str, str] = {}
         for name, (variables, url) in _VARIABLES.items():
             given = next(filter(environment.get, variables), None)
@@ -37,7 +40,8 @@ class Pointing:
             self._add("anthropic", url, "ANTHROPIC_BASE_URL in Claude Code's settings")
         if Path(command[0]).name == "codex":
             self._codex_key, url = _codex_base_url(command, environment)
-            self._add("codex", url, f"Codex's {self._codex_key}")
+            self._add("codex", url or _OPENAI, f"Codex's {self._codex_key}")
+            self.for_chatgpt = {} if url else {"codex": _CHATGPT}
 
     def _add(self, name: str, text: str, source: str | None) -> None:
         try:
@@ -81,7 +85,7 @@ def _claude_base_url(command: Sequence[str], environment: Mapping[str, str]) -> 
 
 
 def _codex_base_url(command: Sequence[str], environment: Mapping[str, str]) -> tuple[str, str]:
-    """The setting that holds it, and its value."""
+    """The setting that holds it, and its value, if it has one."""
     home = Path(environment.get("CODEX_HOME") or os.path.expanduser("~/.codex"))
     layers = [_toml_in(home / "config.toml")]
     if profile := next((value for _, value in _values(command, "-p", "--profile")), None):
@@ -94,9 +98,7 @@ def _codex_base_url(command: Sequence[str], environment: Mapping[str, str]) -> t
     provider = setting("model_provider")
     if provider and (url := setting("model_providers", provider, "base_url")):
         return f"model_providers.{provider}.base_url", url
-    return "openai_base_url", setting("openai_base_url") or environment.get(
-        "OPENAI_BASE_URL"
-    ) or _OPENAI
+    return "openai_base_url", setting("openai_base_url") or environment.get("OPENAI_BASE_URL", "")
 
 
 def _overrides(command: Sequence[str]) -> list[tuple[int, dict[str, Any]]]:

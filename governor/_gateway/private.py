@@ -65,7 +65,8 @@ async def private_gateway(
     sessions: Sessions, pointing: Pointing, run_id: str, labels: Mapping[str, str]
 ) -> AsyncIterator[Private]:
     private = Private(await sessions.take(run_id, labels))
-    only, upstreams = Identity(run_id, None, labels), Upstreams(pointing.upstreams)
+    only = Identity(run_id, None, labels)
+    upstreams = Upstreams(pointing.upstreams, pointing.for_chatgpt)
     gateway = Gateway(sessions, upstreams, only=only, on_call=private.note_call)
     # The run may be cancelled, and its last calls have to be charged even so.
     with anyio.CancelScope(shield=True):

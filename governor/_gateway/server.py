@@ -72,7 +72,8 @@ class Gateway:
         client = Client(request, api.errors if api else Errors())
         try:
             safety.check_caller(request.headers, self.token)
-            target = Target(self.upstreams, name, self.upstreams.url_of(name) + rest, self.patience)
+            url = self.upstreams.url_of(name, rest, request.headers)
+            target = Target(self.upstreams, name, url, self.patience)
             if {".", ".."} & set(path.split("/")):
                 raise Problem(400, "the path may not have . or .. as a part")
             if request.headers.get("upgrade", "").lower() == "websocket":

@@ -71,15 +71,21 @@ def passed_on(headers: MultiMapping[str]) -> CIMultiDict[str]:
 
 
 class Upstreams:
-    def __init__(self, named: Mapping[str, str] | Iterable[tuple[str, str]] = ()) -> None:
-        self._urls = BUILT_IN | dict(named)
+    def __init__(
+        self,
+        named: Mapping[str, str] | Iterable[tuple[str, str]] = (),
+        for_chatgpt: Mapping[str, str] | None = None,
+    ) -> None:
+        self._urls, self._for_chatgpt = BUILT_IN | dict(named), for_chatgpt or {}
         self._client: aiohttp.ClientSession | None = None
 
-    def url_of(self, name: str) -> str:
+    def url_of(self, name: str, path: str, headers: Mapping[str, str]) -> str:
         if name not in self._urls:
             known = ", ".join(self._urls)
             raise Problem(404, f"the path must start with the name of an upstream: {known}")
-        return self._urls[name]
+        if name in self._for_chatgpt and "chatgpt-account-id" in headers:
+            return self._for_chatgpt[name] + path.removeprefix("/v1")
+        return self._urls[name] + path
 
     async def send(
         self, method: str, url: str, headers: MultiMapping[str], body: bytes

@@ -68,6 +68,21 @@ async def test_half_an_emoji_is_relayed_also_beside_a_nudge(start, provider):
     assert [request.said[0] for request in provider.requests] == ["cut \ud83d"] * 5
 
 
+async def test_a_stream_with_no_content_type_is_read_as_events(start, stack):
+    async def upstream(reader, writer):
+        await reader.readuntil(b"}")
+        usage = b'"usage":{"prompt_tokens":20000,"completion_tokens":0}'
+        writer.write(
+            b'HTTP/1.0 200 OK\r\n\r\ndata: {"choices":[{"finish_reason":"stop"}],%s}' % usage
+        )
+        writer.close()
+
+    server = await stack.enter_async_context(await asyncio.start_server(upstream, "127.0.0.1", 0))
+    gateway = await start(f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}")
+    answer = await answer_to(Agent(None, stream=True).send(gateway))
+    assert (answer.headers["content-type"], gateway.balance.spent) == ("text/event-stream", 0.1)
+
+
 async def test_geminis_stream_as_one_array_is_charged(start, upstream_of):
     usage = {"promptTokenCount": 20_000, "totalTokenCount": 20_000}
     chunks = [{"candidates": [{"finishReason": "STOP"}], "usageMetadata": usage}]

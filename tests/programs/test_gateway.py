@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import time
+from base64 import urlsafe_b64encode
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -131,6 +133,7 @@ def test_a_person_sees_the_reason_and_goes_on_with_a_new_prompt(sandbox, program
 
 
 @both
+@pytest.mark.timeout(120 + float(os.environ.get("HOLD_SECONDS", 0)))
 @pytest.mark.parametrize("decision", ["approve", "kill"])
 def test_a_request_is_held_past_the_programs_own_time_out(sandbox, agent, decision):
     """Set HOLD_SECONDS to leave the programs' time-outs as they are, and wait that long."""
@@ -166,6 +169,25 @@ def test_a_base_url_in_claude_codes_settings_becomes_the_upstream(sandbox):
     assert wrap(sandbox, CLAUDE, "--max-iterations", "2").returncode == 4
     assert [asked.path for asked in sandbox.model.requests] == ["/team/v1/messages?beta=true"] * 2
     assert "teal" in sandbox.model.requests[-1].text
+
+
+def test_codex_with_a_chatgpt_sign_in_goes_to_chatgpts_address(sandbox):
+    claims = {"https://api.openai.com/auth": {"chatgpt_account_id": "a"}, "exp": 2**33}
+    token = f"e30.{urlsafe_b64encode(json.dumps(claims).encode()).decode().rstrip('=')}.made-up"
+    tokens = {"id_token": token, "access_token": token, "refresh_token": "x", "account_id": "a"}
+    sign_in = {"tokens": tokens, "last_refresh": datetime.now(UTC).isoformat()}
+    (sandbox.home / ".codex/auth.json").write_text(json.dumps(sign_in))
+    governor = (
+        "from governor._gateway import pointing; from governor._cli.main import main;"
+        f"pointing._OPENAI = '{sandbox.model.url}/v1';"
+        f"pointing._CHATGPT = '{sandbox.model.url}/chat'; main()"
+    )
+    sandbox.model.script = looping
+    done = sandbox.run(
+        "python", "-c", governor, "wrap", "--", *CODEX, "-c", "model_provider=openai"
+    )
+    assert done.returncode == 3, done.stderr
+    assert [asked.path for asked in sandbox.model.requests] == ["/chat/responses"] * 5
 
 
 def test_a_node_program_is_nudged_and_then_stopped(sandbox):
