@@ -10,7 +10,7 @@ from contextvars import ContextVar
 
 from governor._conversation.handle import Handle
 from governor._values.http_errors import is_free
-from governor._values.step import Step
+from governor._values.step import Step, Usage
 from governor._wire.values import Reply
 
 _claimed: ContextVar[Turn | None] = ContextVar("claimed", default=None)
@@ -48,8 +48,8 @@ class Turn:
         guess = bills.pop().usage if bills and _is_guessed(bills[-1]) else None
         with self.handle.shielded():
             await pay(self.handle, bills, self.ticket)
-            step = Step(error=error, usage=guess, cost=None if is_billed else 0.0)
-            await self.handle.record(step, self.ticket)
+            usage, cost = (guess, None) if is_billed else (Usage(), 0.0)
+            await self.handle.record(Step(error=error, usage=usage, cost=cost), self.ticket)
 
 
 def claimed_turn() -> Turn | None:

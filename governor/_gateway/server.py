@@ -68,7 +68,7 @@ class Gateway:
         route = _ROUTE.fullmatch(request.rel_url.raw_path_qs)
         run_id, name, rest = route.groups() if route else (None, "", "")
         path = unquote(rest.partition("?")[0]).rstrip("/")
-        api = billed_api_at(path)
+        api = billed_api_at(self.upstreams.base_of(name) + path)  # the base may end in /v1
         client = Client(request, api.errors if api else Errors())
         try:
             safety.check_caller(request.headers, self.token)

@@ -79,6 +79,9 @@ class Upstreams:
         self._urls, self._for_chatgpt = BUILT_IN | dict(named), for_chatgpt or {}
         self._client: aiohttp.ClientSession | None = None
 
+    def base_of(self, name: str) -> str:
+        return self._urls.get(name, "")
+
     def url_of(self, name: str, path: str, headers: Mapping[str, str]) -> str:
         if name not in self._urls:
             known = ", ".join(self._urls)

@@ -142,6 +142,12 @@ async def test_no_spelling_of_a_path_goes_uncounted(start, upstream_of):
     assert (statuses, gateway.balance.spent) == ([200, 200, 400, 400], 0.2)
 
 
+async def test_the_upstreams_own_path_may_hold_the_version(start, provider):
+    gateway = await start(f"{provider.url}/v1")
+    assert (await answer_to(gateway.post("/model/messages", BODY))).status == 200
+    assert (provider.requests[0].path, gateway.balance.spent) == ("/v1/messages", 0.1)
+
+
 async def test_a_body_that_is_too_large_is_refused_packed_or_not(start, monkeypatch):
     monkeypatch.setattr("governor._gateway.bodies.MOST_BYTES", 100_000)
     gateway, body = await start(), b" " * 100_001
@@ -191,7 +197,7 @@ async def test_an_upstream_that_cannot_be_reached_costs_nothing(start):
         answer = await answer_to(gateway.post(f"{CHAT}?key=xylophone", BODY))
     assert (answer.status, "model could not be reached" in answer.message) == (502, True)
     assert "xylophone" not in answer.text
-    assert (gateway.balance.spent, gateway.balance.reserved) == (0, 0)
+    assert (gateway.balance.spent, gateway.balance.tokens, gateway.balance.reserved) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("api", ["chat", "responses", "messages"])
