@@ -64,7 +64,7 @@ def _why_no_run(source: Source, columns: Columns, format: str | None, given: str
     if not source.has_text:
         return "the file is empty"
     if format == "csv":
-        return "the table has a header and no rows"
+        return "the table holds no step: it has a header and no rows"
     if format:
         doubt = "" if given else f", so it may be of an unknown format. {KNOWN_FORMATS}"
         return f"read as {format}, it holds no step of an agent{doubt}"
