@@ -79,7 +79,7 @@ GOVERNING = {
     "escalate": Setting(values.switch, "", "On suspicion, send recent steps to the classifier."),
     "dry_run": Setting(values.switch, "", "Log what would have happened, and never intervene."),
     "defaults": Setting(
-        values.switch, "", "Whether to add the default 500 steps, 5 failures and loop detector."
+        values.switch, "", "Whether to add the default conditions, such as the loop detector."
     ),
 }
 _TABLES = {"prices": Setting(values.prices, "", ""), "budgets": Setting(budget_tables, "", "")}
