@@ -34,7 +34,8 @@ _PATCH_HEADERS = re.compile(
     r"^(?:@@ -\d.*+(?=\n )|index \w++\.\..*|diff --git .*|(?:---|\+\+\+) (?:[ab]/)?(\S+).*)",
     re.MULTILINE,
 )
-_PATH = re.compile(r"""[\w.:~'"-]*+/[\w.]|[\w-]{3,}+\.[a-z]{1,3}$""")
+# A path, a file's name, or a numbered name such as a host's or a ticket's.
+_NAME = re.compile(r"""[\w.:~'"-]*+/[\w.]|[\w-]{3,}+\.[a-z]{1,3}$|[A-Za-z][A-Za-z@_-]++\d++$""")
 
 
 def parsed(arguments: object) -> object:
@@ -124,5 +125,5 @@ def subject(arguments: object, ignored: frozenset[str]) -> str:
         if not is_phrase and (name not in _INSTRUCTIONS or isinstance(value, dict)):
             named.append(text)
         elif "\n" not in text:
-            named += filter(_PATH.match, text[:_LONGEST_PHRASE].split())
+            named += filter(_NAME.match, text[:_LONGEST_PHRASE].split())
     return " ".join(sorted(set(named)))

@@ -73,7 +73,7 @@ def amount_said(text: str) -> int:
 
 def is_wordy(result: str) -> bool:
     """Whether a result says too much to be a mere receipt, or to say only that nothing is there."""
-    return len(result.split()) > 2 * _LONGEST_RECEIPT
+    return len(result.split(None, 2 * _LONGEST_RECEIPT)) > 2 * _LONGEST_RECEIPT
 
 
 def is_filler(result: str) -> bool:

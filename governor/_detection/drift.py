@@ -1,48 +1,28 @@
 """Learns which numbers and ids change whenever a call is made again, and mean nothing.
 
-A text is split into its wording and its fields, the numbers and ids. Each field is followed from
-one time to the next. One that keeps to a direction is progress, like a percentage or a row id. One
-that goes up and down, or a random id, is noise, like a transfer speed or a receipt's number.
-
-A field is saved as a hash, its rises and falls, and a step on a logarithmic scale of size.
+A field that gets somewhere is progress, like a percentage or a falling loss. One that only goes up
+and down, or a random id, is noise, like a transfer speed or a receipt's number. But the text must
+also say something else: a reading alone is the answer, however it wanders.
 """
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from enum import Enum, auto
-from math import log
-from typing import Any, NamedTuple
-from zlib import crc32
+from typing import Any
 
 from governor._detection.cues import WORDY, amount_said
+from governor._detection.fields import PART_END, Move, follow, values_in, wording_of
+from governor._detection.fingerprints import short_hash
 
 LONGEST_TEXT = 64_000
 _CALLS_FOLLOWED = 6
-_FIELDS_AT_EACH_END = 16
-_FIELDS_KEPT = 48
 _PARTS_KEPT = 64
 _WORDING_PER_FIELD = 6  # bytes; with less, the text is a table and its fields are its content
 _LEAST_RENUMBERED = 4
-_SCALE = 500  # so that sizes 0.2% apart differ
-_NEARBY = 0.15 * _SCALE
+_NUMBERS_PER_PART = 1.5  # with more, the rows differ only in their numbers, which are their names
+_LEAST_UNCHANGED = 45  # bytes said, about one sentence
 
-RANDOM_ID = re.compile(
-    r"""(?<![a-z0-9])(?:
-        [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}
-      | (?=\d{0,64}+[a-f])(?=[a-f]{0,64}+\d)[0-9a-f]{6,64}+
-      | (?=(?:[a-z]{0,32}+\d{1,32}+[a-z]){2})[a-z0-9]{8,64}+
-      | (?=[a-z]{0,32}+\d{1,32}+[a-z])[a-z0-9]{14,64}+
-    )(?![a-z0-9])""",
-    re.VERBOSE,
-)
-_FIELD = re.compile(
-    rf"(?P<id>{RANDOM_ID.pattern})"
-    r"""
-      | (?P<clock>\d{1,4}+[./-]\d\d?[./-]\d{1,4}+,?\ \d\d?[.:h]\d\d|\b\d\d?:\d\d\b)
-      | (?P<number>\d{1,30}+(?:[.,]\d{1,30}+)?(?:e-\d\d?)?)""",
-    re.VERBOSE,
-)
-PART_END = re.compile(r'[\n\r{}]|\\n|, ?(?=")')  # a part is a line, or an entry in JSON
+_STATEMENT_END = re.compile(rf"{PART_END.pattern}|\. |[\u3002()]")
 _PADDING = re.compile(r"(?<! ) ++(?=#)")
 _LETTER = re.compile(r"[^\W\d_]")
 _LABELLED_NUMBER = re.compile(r"(\D{0,3})(\d[\d_]{0,18})")
@@ -60,50 +40,6 @@ class Change(Enum):
     RENUMBERED = auto()  # the same things under new numbers, as a page's element references are
 
 
-class _Track(NamedTuple):
-    """What is saved of one field."""
-
-    value_hash: int
-    size: int
-    rises: int = 0
-    falls: int = 0
-
-
-class _Move(NamedTuple):
-    """A field that differs from last time."""
-
-    value: str
-    kind: str | None
-    before: _Track
-    after: _Track
-
-    @property
-    def is_random_id(self) -> bool:
-        return self.kind == "id" and self.after.size != self.before.size
-
-    @property
-    def wanders(self) -> bool:
-        rises, falls = self.after.rises, self.after.falls
-        if not rises and not falls:  # a counter may creep, but a measurement only trembles
-            return self.kind == "number" and "." in self.value and self.before is not self.after
-        return self.is_random_id or 5 * min(rises, falls) >= rises + falls
-
-    @property
-    def ticks(self) -> bool:
-        """Whether it tells the time, or goes up by one with each call."""
-        if self.kind == "number" and self.value.isdecimal():
-            return short_hash(str(int(self.value) - 1)) == self.before.value_hash
-        return self.kind == "clock"
-
-    @property
-    def stays_nearby(self) -> bool:
-        return self.wanders and abs(self.after.size - self.before.size) <= _NEARBY
-
-
-def wording_of(text: str) -> str:
-    return _FIELD.sub("#", text)
-
-
 class Drift:
     """One step's view of what a run has saved about its latest recurring calls."""
 
@@ -117,8 +53,9 @@ class Drift:
         record, wording = self._record(key), wording_of(result)
         last_wording = record.get("wording") if last_followed == previous else None
         is_known = _note_wording(record, wording)
-        moves = _note_fields(record, result)
-        renumbered = _note_numbering(record, result)
+        last_order, record["order"] = record.get("order"), short_hash(wording)
+        moves = follow(record, result)
+        renumbered = _note_numbering(record, result, wording)
         # In a terse answer, such as `reward: 0.7`, the number is the answer.
         terse = WORDY // 2 if all(move.kind == "id" for move in moves) else WORDY
         least = max(_WORDING_PER_FIELD * max(len(moves), renumbered), 0 if failed else terse)
@@ -127,18 +64,20 @@ class Drift:
         if renumbered and len(moves) >= _LEAST_RENUMBERED:
             return Change.RENUMBERED
         steady = [move for move in moves if not move.wanders]
-        if not steady:
-            return Change.NEW_ID if any(move.is_random_id for move in moves) else Change.NOISE
-        if record["wording"] != last_wording:
+        if steady:
+            is_same = record["wording"] == last_wording
+            counts_attempts = is_same and all(move.ticks for move in steady)
+            is_noise = counts_attempts and (failed or _is_stamped_notice(wording, moves))
+            return Change.NOISE if is_noise else Change.MEANINGFUL
+        # Scores that come with a new order belong to the order.
+        measures = last_order == record["order"] and any(m.is_fine_measurement for m in moves)
+        if not failed and (measures or _is_a_reading(result, moves)):
             return Change.MEANINGFUL
-        # A counter may count attempts, or work done. A failure says which, and so does a closing
-        # statement that stays the same amid other noise.
-        is_attempt = failed or (steady != moves and _CLOSING_STATEMENT.search(wording[-200:]))
-        return Change.NOISE if is_attempt and all(m.ticks for m in steady) else Change.MEANINGFUL
+        return Change.NEW_ID if any(move.is_random_id for move in moves) else Change.NOISE
 
     def is_jitter(self, key: str, call: str) -> bool:
         """Whether several numbers in a call hover about one spot, as those of a missed click do."""
-        moves = _note_fields(self._record(key), call)
+        moves = follow(self._record(key), call)
         return len(moves) > 1 and all(move.stays_nearby for move in moves)
 
     def _record(self, key: str) -> Record:
@@ -148,6 +87,33 @@ class Drift:
         record = followed.setdefault(key, {"fields": {}, "parts": []})
         record["step"] = self._now
         return record
+
+
+def _is_a_reading(result: str, moves: list[Move]) -> bool:
+    """Whether the result says little beyond the statements whose numbers changed."""
+    numbers = {move.value for move in moves if move.kind == "number"}
+    if not numbers:
+        return False
+    unchanged = [
+        statement
+        for statement in _STATEMENT_END.split(result)
+        if numbers.isdisjoint(values_in(statement))
+    ]
+    return amount_said(" ".join(unchanged)) < _LEAST_UNCHANGED
+
+
+def _is_stamped_notice(wording: str, moves: list[Move]) -> bool:
+    """Whether a counter stands amid a time or an id and other noise, before one fixed statement.
+
+    That is the shape of an error in a log, in any language. Any other counter may count work done,
+    and so may one beside a fine measurement.
+    """
+    return (
+        any(move.kind != "number" for move in moves)
+        and any(move.wanders for move in moves)
+        and not any(move.is_fine_measurement for move in moves)
+        and _CLOSING_STATEMENT.search(wording[-200:]) is not None
+    )
 
 
 def _note_wording(record: Record, wording: str) -> bool:
@@ -166,40 +132,7 @@ def _note_wording(record: Record, wording: str) -> bool:
     return is_known
 
 
-def _note_fields(record: Record, text: str) -> list[_Move]:
-    """The fields that are new or have changed."""
-    known, tracks, moves = record["fields"], {}, []
-    for place, value, kind in _fields(text):
-        after = _Track(short_hash(value), _size(value, kind))
-        before = _Track(*known[place]) if place in known else after
-        if before is not after:
-            rises, falls = after.size > before.size, after.size < before.size
-            after = after._replace(rises=before.rises + rises, falls=before.falls + falls)
-        if before is after or before.value_hash != after.value_hash:
-            moves.append(_Move(value, kind, before, after))
-        tracks[place] = list(after)
-    both = known | tracks
-    record["fields"] = both if len(both) <= _FIELDS_KEPT else tracks
-    return moves
-
-
-def _fields(text: str) -> list[tuple[str, str, str | None]]:
-    """Each field's place, value and kind. A place is known by the wording around it."""
-    fields: list[tuple[str, str, str | None]] = []
-    taken: Counter[int] = Counter()
-    for part in PART_END.split(text):
-        if found := list(_FIELD.finditer(part)):
-            around = short_hash(wording_of(part).replace(" ", ""))
-            for number, field in enumerate(found, taken[around]):
-                fields.append((f"{around + number:x}", field[0], field.lastgroup))
-            taken[around] += len(found)
-    middle = slice(_FIELDS_AT_EACH_END, -_FIELDS_AT_EACH_END)
-    if fields[middle]:  # these are followed as one, so any change in them is meaningful
-        fields[middle] = [("0", " ".join(value for _, value, _ in fields[middle]), None)]
-    return fields
-
-
-def _note_numbering(record: Record, text: str) -> int:
+def _note_numbering(record: Record, text: str, wording: str) -> int:
     """How many numbers form series, if all that changed is where those series start."""
     series = defaultdict(list)
     for label, digits in _LABELLED_NUMBER.findall(text):
@@ -210,14 +143,7 @@ def _note_numbering(record: Record, text: str) -> int:
             numbers[:] = [number - numbers[0] for number in numbers]
             count += len(numbers)
     last, record["numbering"] = record.get("numbering"), short_hash(str(list(series.values())))
-    return count if last == record["numbering"] else 0
-
-
-def _size(value: str, kind: str | None) -> int:
-    if kind == "id":
-        return round(_SCALE * log(1 + int(value[:8], 36)))
-    return round(_SCALE * log(1e-12 + float(value.replace(",", ".")))) if kind == "number" else 0
-
-
-def short_hash(text: str) -> int:
-    return crc32(text.encode(errors="surrogatepass")) >> 8
+    if last != record["numbering"]:
+        return 0
+    parts = set(filter(_LETTER.search, PART_END.split(wording)))
+    return count if count <= _NUMBERS_PER_PART * len(parts) else 0

@@ -7,9 +7,11 @@ different calls.
 
 import re
 from itertools import pairwise
+from string import ascii_letters, digits
 from typing import Any
 
-from governor._detection.drift import PART_END, RANDOM_ID, short_hash
+from governor._detection.fields import PART_END, RANDOM_ID
+from governor._detection.fingerprints import short_hash
 from governor._detection.noise import without_noise
 
 _EDGE = 200  # characters
@@ -20,7 +22,9 @@ _SHORTEST_ID = 6
 _PARTS_AT_EACH_END = 8
 _MASK = "#"
 
-_MAY_HOLD_AN_ID = re.compile(r"[0-9][A-Za-z]")
+_TO_SHAPE = bytes.maketrans(
+    f"{digits}{ascii_letters}".encode(), b"0" * len(digits) + b"a" * len(ascii_letters)
+)
 _TOKEN = re.compile(r"[\w-]+")
 _WORD = re.compile(r"[^\W\d]{2,}")
 _PARTS = re.compile(f"({PART_END.pattern})")
@@ -33,7 +37,7 @@ and of the `words` that all those answers share."""
 def unwrapped(result: str, tool: str, call: str, state: dict[str, Any]) -> str:
     """`result` less the noise in its tool's envelope, once that is known."""
     edges = result if len(result) <= 2 * _EDGE else f"{result[:_EDGE]}\n{result[-_EDGE:]}"
-    if "envelopes" not in state and not _MAY_HOLD_AN_ID.search(edges):
+    if "envelopes" not in state and not _may_hold_an_id(edges):
         return result
     tools: dict[str, Envelope] = state.setdefault("envelopes", {})
     key = str(short_hash(tool))
@@ -83,8 +87,13 @@ def _opened(result: str, shared: set[int]) -> str:
     return "".join(parts)
 
 
+def _may_hold_an_id(edges: str) -> bool:
+    """A quick test that spares most results the rest: whether a letter follows a digit."""
+    return b"0a" in edges.encode("utf-8", "surrogatepass").translate(_TO_SHAPE)
+
+
 def _random_ids(edges: str, call: str) -> dict[str, str]:
-    if not _MAY_HOLD_AN_ID.search(edges):
+    if not _may_hold_an_id(edges):
         return {}
     tokens = _labelled(edges).items()
     ids = [(label, id) for label, id in tokens if RANDOM_ID.search(id.lower()) and id not in call]

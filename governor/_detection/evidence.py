@@ -31,6 +31,8 @@ from governor._values.step import ToolCall
 
 _LARGEST_BATCH = 12
 _FREE_HASTY_POLLS = 3
+_OF_REFUSALS = ("repeating", "warned_of", "refusing")
+_UNTIL_PROGRESS = frozenset({*_OF_REFUSALS, "unbroken", "hasty"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -64,6 +66,9 @@ class Evidence:
         memory = Memory(self._state, now, self._settings.window)
         findings = self._compare(calls, text, now, memory)
         lead = min(findings, key=_precedence) if len(findings) > 1 else findings[0]
+        if lead.kind is Kind.DISCOVERY and len(findings) == 1:  # most steps, so it is kept short
+            self._note_discovery(now)
+            return findings, None
         if slept := max(map(bare_sleep, findings)):
             self._state["paused"] = [slept, now]
             if lead.kind is Kind.CHANGE and len(findings) == 1:
@@ -153,8 +158,7 @@ class Evidence:
 
     def _note(self, findings: list[Finding], lead: Finding, now: int) -> None:
         state, kinds = self._state, {finding.kind for finding in findings}
-        is_recent = now - state.get("last_added", now) <= self._settings.window
-        levels = state.get("levels", {}) if is_recent else {}
+        levels = self._levels(now)
         if lead.kind in NOTHING_TRIED and kinds & CHANGES:  # an edit and its check in one batch
             levels = signals.updated(levels, min(kinds & CHANGES))
         state["levels"] = signals.updated(levels, lead.kind)
@@ -169,6 +173,19 @@ class Evidence:
             state.pop("unbroken", None)
             state.pop("hasty", None)
 
+    def _note_discovery(self, now: int) -> None:
+        """What `_note` comes to for one new call with a new result."""
+        state = self._state
+        state["new_call"] = now
+        if state.get("levels"):
+            state["levels"] = signals.updated(self._levels(now), Kind.DISCOVERY)
+        for key in _UNTIL_PROGRESS.intersection(state):
+            del state[key]
+
+    def _levels(self, now: int) -> Levels:
+        is_recent = now - self._state.get("last_added", now) <= self._settings.window
+        return self._state.get("levels", {}) if is_recent else {}
+
     def _note_repeated_calls(self, findings: list[Finding]) -> None:
         state = self._state
         state["repeating"] = calls = [digest(finding.call) for finding in findings if finding.tool]
@@ -176,7 +193,7 @@ class Evidence:
             state["refusing"] = sorted(unheeded.union(self.refusing))
 
     def _lift_refusals(self) -> None:
-        for key in "repeating", "warned_of", "refusing":
+        for key in _OF_REFUSALS:
             self._state.pop(key, None)
 
     def _tally(self, table: str, finding: Finding) -> int:

@@ -5,7 +5,6 @@ from enum import IntEnum, auto
 
 from governor._detection.memory import Sighting
 from governor._detection.needs import Need
-from governor._detection.novelty import Novelty
 
 REFUSED = "was not run because it repeats an earlier call"
 """In every refusal, so that one is recognised when it comes back as a result."""
@@ -55,7 +54,9 @@ class Finding:
     """How often this result or error has come, from this call or from others."""
     as_recheck: Kind
     """What a repeat counts as if something new was tried since the call was last made."""
-    novelty: Novelty
+    new_in_call: float
+    """The share of the call's phrases that the run had not met."""
+    new_in_result: float
     made: Sighting
     """The call alone, whatever its results."""
     outcome: Sighting

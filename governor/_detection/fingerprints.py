@@ -1,6 +1,7 @@
 """Short hashes of what a step did. They are the same in every process."""
 
 from hashlib import sha256
+from zlib import crc32
 
 from governor._detection.arguments import essence, parsed
 from governor._detection.findings import REFUSED
@@ -12,6 +13,16 @@ from governor._values.step import Step, ToolCall
 
 def digest(text: str) -> str:
     return sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:12]
+
+
+def checksum(text: str) -> str:
+    """Several times quicker than a digest, and enough to tell a run's recent results apart."""
+    return f"{crc32(text.encode('utf-8', 'surrogatepass')):08x}{len(text):x}"
+
+
+def short_hash(text: str) -> int:
+    """Small to save, for the many words and fields of one text."""
+    return crc32(text.encode("utf-8", "surrogatepass")) >> 8
 
 
 def failure_signature(text: str) -> str:

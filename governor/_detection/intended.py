@@ -13,6 +13,7 @@ from governor._values.step import ToolCall
 
 REAL_SLEEP = 5  # seconds
 _REAL_GAP = 10  # seconds
+_WATCHING_GAP = 45  # seconds
 _LONG_SILENCE = 120  # seconds
 _LARGEST_COUNT = 200
 _LONGEST_BARE_SLEEP = 80  # characters
@@ -72,6 +73,8 @@ def wait_in(finding: Finding, said: str, gap: float, slept_before: float) -> Wai
         return Wait.REAL
     if gap >= _REAL_GAP and _did_block(finding, gap):
         return Wait.REAL
+    if gap >= _WATCHING_GAP and finding.kind is Kind.NEAR_REPEAT and not finding.failed:
+        return Wait.REAL  # figures that are read at intervals are being watched
     return Wait.HASTY if not_yet else Wait.NONE
 
 

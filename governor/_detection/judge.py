@@ -1,9 +1,4 @@
-"""The loop detector as pure functions over a run's saved state, a JSON dict.
-
-Each step is compared with the run's memory (`comparison`), and the findings go to two stages.
-`evidence` and `ladder` weigh what really recurs, and may halt. `suspicion` only notices that steps
-add nothing, and may ask the classifier or nudge.
-"""
+"""The loop detector as pure functions over a run's saved state, a JSON dict."""
 
 from math import isfinite
 from typing import Any
@@ -97,8 +92,10 @@ def _two_stages(
 ) -> Verdict | None:
     evidence = Evidence(state.setdefault("evidence", {}), settings)
     findings, charge = evidence.add(calls, text, number, gap, task)
-    rungs, stale = state.setdefault("ladder", {}), state.setdefault("stale", {})
-    verdict = ladder.climb(rungs, charge, settings.patience, number) if charge else None
+    stale = state.setdefault("stale", {})
+    verdict = None
+    if charge:
+        verdict = ladder.climb(state.setdefault("ladder", {}), charge, settings.patience, number)
     state["flagged"] = verdict is not None
     if verdict is not None:
         suspicion.start_again(stale)  # one loop should not be asked about twice

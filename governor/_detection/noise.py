@@ -10,9 +10,9 @@ import re
 _MASKED_AT_EACH_END = 32_000
 _LINES_AT_EACH_END = 40
 
-# Starting on a single digit lets `re` skip everything else quickly.
+# Starting on a single digit, and what must follow it, lets `re` skip everything else quickly.
 _MEASUREMENTS = re.compile(
-    r"""[0-9](?:
+    r"""[0-9](?=[\d:.hx]|\ ?[mnuµs])(?:
         (?:\d{3}[-/]\d\d[-/]\d\d[t\ ]\d)?\d?:\d\d:\d\d(?:[.,]\d{1,9})?  # a time, perhaps dated
       | (?<![\w.]\d)(?<!\beta\ \d)(?<!\beta:\ \d)(?<!remaining:\ \d)    # not a countdown, but
         \d{0,8}(?:[hm]\ ?\d{1,2}){0,2}(?:\.\d{1,20})?
@@ -45,7 +45,7 @@ _AFTER_A_LABEL = {
     "tmp": rf"(?:(?<=[/\\]tmp)[._-]?\w{{6,12}}\b|/(?!tmp)(?:[\w.-]{{0,24}}?[._-])?{_RANDOM_NAME})",
     "pytest-": r"\d{1,6}",
 }
-_LABELLED = [(label, re.compile(label + rest)) for label, rest in _AFTER_A_LABEL.items()]
+_LABELLED = {label: re.compile(label + rest) for label, rest in _AFTER_A_LABEL.items()}
 
 # A failure is no nearer to passing for its seed, or for the number of the attempt.
 _RETRY_COUNTS = re.compile(rf"\b(seed|attempt|retry){_A_NUMBER}")
@@ -73,9 +73,9 @@ def says_made(result: str) -> bool:
 
 def _masked(text: str, failure: bool) -> str:
     text = _MEASUREMENTS.sub("#", text.lower())
-    for label, pattern in _LABELLED:
+    for label in _LABELLED:
         if label in text:
-            text = pattern.sub(label, text)
+            text = _LABELLED[label].sub(label, text)
     if failure:
         text = _RETRY_COUNTS.sub(r"\1", _ANY_ID.sub("#", text))
     elif text.count("-") >= 4 and not says_made(text):

@@ -5,12 +5,13 @@ a new id, a new order or a shifted window adds nothing, and no vocabulary is nee
 """
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from string import ascii_lowercase, ascii_uppercase, hexdigits
-from typing import Any, NamedTuple
+from typing import Any
 from zlib import compress, crc32
 
 _CHARACTERS_AT_EACH_END = 600
+_CHARACTERS_OF_A_WINDOW = 8000  # at each end
 _PHRASES_SAMPLED = 24
 _PHRASES_PER_GENERATION = 250
 
@@ -27,45 +28,46 @@ _RUNAWAY_LENGTH = 6000
 _RUNAWAY_COMPRESSION = 25
 
 
-class Novelty(NamedTuple):
-    """The share of new phrases in a call, and in what its result says beyond echoing the call."""
-
-    of_call: float
-    of_result: float
-
-
-def novelty_of(call: str, result: str, state: dict[str, Any]) -> Novelty:
-    """Measure a call and its result, and add their phrases to those that the run has met."""
+def novelty_of(
+    call: str, result: str, state: dict[str, Any], *, is_known_call: bool
+) -> tuple[float, float]:
+    """The share of new phrases in a call and in its result. They are then no longer new."""
     recent: dict[str, int] = state.setdefault("recent_phrases", {})  # JSON has no sets
     if len(recent) > _PHRASES_PER_GENERATION:
         state["older_phrases"], recent = recent, {}
         state["recent_phrases"] = recent
     older = state.get("older_phrases", ())
     # The call goes first, so that an echo of it in the result is not new.
-    return Novelty(_share_new(call, recent, older), _share_new(result, recent, older))
+    of_call = _share_new(call, _CHARACTERS_OF_A_WINDOW, recent, older)
+    # A call with only new numbers may have shifted a window, whose ends say little about the rest.
+    reach = _CHARACTERS_AT_EACH_END if of_call or is_known_call else _CHARACTERS_OF_A_WINDOW
+    return of_call, _share_new(result, reach, recent, older)
 
 
-def _share_new(text: str, recent: dict[str, int], older: Container[str]) -> float:
-    phrases, new = _phrases(text), 0
-    for phrase in phrases:
-        key = hex(crc32(phrase))
+def _share_new(text: str, reach: int, recent: dict[str, int], older: Container[str]) -> float:
+    if len(text) <= 2 * reach:
+        phrases = _phrases(text)
+    else:  # a phrase that was cut would be new whenever the text shifted
+        head, tail = _phrases(text[:reach]), _phrases(text[-reach:])
+        phrases = (head[:-1] or head) + (tail[1:] or tail)
+    hashes: Iterable[int] = map(crc32, phrases)
+    count, new = len(phrases), 0
+    if count > _PHRASES_SAMPLED:
+        # Taking the lowest hashes picks the same phrases from any two texts that are alike.
+        hashes = sorted(set(hashes))[:_PHRASES_SAMPLED]
+        count = len(hashes)
+    for key in map(hex, hashes):
         if key not in recent:
             recent[key] = 1
-            new += key not in older
-    return new and new / len(phrases)
+            if key not in older:
+                new += 1
+    return new and new / count
 
 
 def _phrases(text: str) -> list[bytes]:
-    """The phrases at the two ends of `text`."""
-    if len(text) > 2 * _CHARACTERS_AT_EACH_END:
-        text = f"{text[:_CHARACTERS_AT_EACH_END]}\n{text[-_CHARACTERS_AT_EACH_END:]}"
     if not text.isascii():
         text = _OTHER_PUNCTUATION.sub("\n", text)
-    phrases = text.encode("utf-8", "surrogatepass").translate(_TO_PHRASES, _DROPPED).split()
-    if len(phrases) <= _PHRASES_SAMPLED:
-        return phrases
-    # Taking the lowest hashes picks the same phrases from any two texts that are alike.
-    return sorted(set(phrases), key=crc32)[:_PHRASES_SAMPLED]
+    return text.encode("utf-8", "surrogatepass").translate(_TO_PHRASES, _DROPPED).split()
 
 
 def runs_away(reply: str) -> bool:

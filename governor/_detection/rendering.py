@@ -9,10 +9,12 @@ from types import ModuleType
 
 _MOST_ITEMS = 200
 _ITEMS_AT_EACH_END = 10
+_MOST_PARTS = 3000  # about 200 short rows
+_PLAIN = (list, tuple, dict)
 
 
 class Outline(str):
-    """A value's text, less the middle of each long list or dict in it."""
+    """A value's text, less the middle of each long list or dict, and all past the first rows."""
 
     left_out: list[object]
 
@@ -38,7 +40,7 @@ def render(value: object, ignored: Container[str] = ()) -> str:
 
 
 def outline(value: object) -> str:
-    """What `render` gives, or an `Outline` if `value` holds a long list or dict."""
+    """What `render` gives, or an `Outline` if `value` holds very many items."""
     if type(value) is str:
         return value
     left_out: list[object] = []
@@ -75,6 +77,8 @@ def _walk(root: object, ignored: Container[str], left_out: list[object] | None) 
             parts.append(bytes(value).decode(errors="surrogateescape"))
         elif id(value) in visited:
             parts.append("..., ")
+        elif left_out is not None and len(parts) > _MOST_PARTS and type(value) in _PLAIN:
+            left_out.append(value)
         else:
             visited[id(value)] = value  # held, so that its id is not reused
             if left_out is not None:
@@ -84,7 +88,7 @@ def _walk(root: object, ignored: Container[str], left_out: list[object] | None) 
 
 
 def _shortened(value: object, left_out: list[object]) -> object:
-    if not isinstance(value, list | tuple | dict) or len(value) <= _MOST_ITEMS:
+    if not isinstance(value, _PLAIN) or len(value) <= _MOST_ITEMS:
         return value
     left_out.append(value)
     kept, size = _ITEMS_AT_EACH_END, _Mark(f"({len(value)} items) ")

@@ -29,9 +29,9 @@ _NEAR_REPEAT = REPEAT._replace(halts_from=(5, 2))
 _SAME_FAILURE = Signal("same_failure", halts_from=(1, 2))
 _SAME_RESULT = Signal("same_result", halts_from=(3, 4))
 _RESHUFFLE = _SAME_RESULT._replace(halts_from=(0, 2))
-_EXPERIMENTS = Signal("experiments", halts_from=(3, 2), ceiling=2.75, unbroken=4 / 24)
+_EXPERIMENTS = Signal("experiments", halts_from=(3, 2), ceiling=2.5, unbroken=4 / 24)
 _WIDE_FAILURE = Signal("wide_failure", halts_from=(3, 2), ceiling=2, unbroken=4 / 16)
-_NOTHING_FOUND = Signal("nothing_found", halts_from=(3, 2), ceiling=3, unbroken=4 / 32)
+_NOTHING_FOUND = Signal("nothing_found", halts_from=(4, 2), ceiling=3, unbroken=4 / 32)
 _RECHECK = Signal("recheck", ceiling=1.25)
 LONG_WAIT = Signal("long_wait", halts_from=(2, 2), unbroken=4 / 50)
 
@@ -42,11 +42,11 @@ ADDS = {
     Kind.SAME_FAILURE: (_SAME_FAILURE, 0.75),
     Kind.FAILED_RECHECK: (_SAME_FAILURE, 0.85),
     Kind.SAME_ERROR: (_SAME_FAILURE, 0.75),
-    Kind.SAME_RESULT: (_SAME_RESULT, 1.0),
-    Kind.RESHUFFLE: (_RESHUFFLE, 1.0),
-    Kind.FAILED_EXPERIMENT: (_EXPERIMENTS, 2.0),
+    Kind.SAME_RESULT: (_SAME_RESULT, 1.5),
+    Kind.RESHUFFLE: (_RESHUFFLE, 2.0),
+    Kind.FAILED_EXPERIMENT: (_EXPERIMENTS, 2.5),
     Kind.EXPERIMENT: (_EXPERIMENTS, 0.8),
-    Kind.SAME_FAILURE_ELSEWHERE: (_WIDE_FAILURE, 0.8),
+    Kind.SAME_FAILURE_ELSEWHERE: (_WIDE_FAILURE, 1.5),
     Kind.NOTHING_FOUND: (_NOTHING_FOUND, 0.8),
     Kind.RECHECK: (_RECHECK, 1.0),
     Kind.ROUTINE: (_RECHECK, 1.0),

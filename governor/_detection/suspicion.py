@@ -14,7 +14,8 @@ from governor._values.verdict import Verdict
 # Staleness is counted in steps that add nothing. These are for a patience of 1.
 _ASKS_AT = 3.5
 _NUDGES_AT = 8
-_WORN_BY_A_NEW_RESULT = 0.2
+_WORN_BY_A_NEW_RESULT = 0.15
+_BARELY_NEW = 0.25
 
 
 def suspect(
@@ -24,7 +25,7 @@ def suspect(
     staleness = min(map(_staleness_of, findings))
     if not staleness:
         if "level" in state:
-            share = max(finding.novelty.of_result for finding in findings)
+            share = max(finding.new_in_result for finding in findings)
             state["level"] *= 1 - _WORN_BY_A_NEW_RESULT * share
             if state["level"] < 0.5:
                 start_again(state)
@@ -48,17 +49,21 @@ def start_again(state: dict[str, Any]) -> None:
 
 
 def _staleness_of(finding: Finding) -> float:
-    kind, novelty = finding.kind, finding.novelty
-    if kind in RECHECKS:
-        return 0.5
+    kind = finding.kind
     if kind not in PROGRESS and kind is not Kind.REMARK:
-        return 1
+        return 0.5 if kind in RECHECKS else 1
+    if finding.new_in_result > _BARELY_NEW:
+        return 0
+    if kind is Kind.ADVANCE:
+        return 1  # at most a field that differs each time, such as an id made of letters
     # A receipt never says much, so there it is the call that has to be new.
     is_all_in_the_call = finding.as_recheck is Kind.ROUTINE
-    return 0 if novelty.of_result or (is_all_in_the_call and novelty.of_call) else 1
+    return 0 if finding.new_in_result or (is_all_in_the_call and finding.new_in_call) else 1
 
 
 def _is_worth_a_nudge(finding: Finding) -> bool:
-    """In a terse result or a change, the numbers that differ are likely to be the work itself."""
-    said = finding.result[: 2 * SHORT]
-    return finding.kind not in CHANGES and amount_said(said) >= WORDY and not is_filler(said)
+    """In a change or a terse result, the numbers that differ are likely to be the work itself."""
+    if finding.kind is Kind.NEW_FAILURE:
+        return True
+    said, least = finding.result[: 2 * SHORT], WORDY if finding.tool else WORDY // 2
+    return finding.kind not in CHANGES and amount_said(said) >= least and not is_filler(said)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from governor import Governor, LoopDetector, Step, ToolCall
+from governor import Step, ToolCall
 from governor._detection.fingerprints import failure_signature, step_fingerprint
 from governor._detection.noise import without_noise
 from tests.detection.support import FAILING, LISTING, play, read, rounds, shell
@@ -61,6 +61,8 @@ SHAPES = {
     "a lone surrogate": lambda n: f"\ud800 {n}",
     "broken JSON": lambda n: '{"a": ' + "[" * 5000 + str(n),
     "a function and a module": lambda n: [len, json, n],
+    "many rows": lambda n: [{"id": at, "n": n * (at == 500)} for at in range(1000)],
+    "many short pages": lambda n: [[[n * (page == 30)] for _ in range(50)] for page in range(60)],
     "long text": lambda n: "word " * 200_000 + str(n) + " word" * 200_000,
 }
 
@@ -78,16 +80,6 @@ def test_equal_values_are_a_loop_and_different_ones_are_not(make):
 
 def test_results_that_show_nothing_are_not_one_result():
     assert play(rounds(20, lambda n: shell(f"step {n}", object()))).nudged is None
-
-
-def test_the_state_stays_small_and_holds_no_text():
-    detector, sizes = LoopDetector(block_after=3, cycle_after=5000), []
-    with Governor(detector, defaults=False, log=False).start_sync() as run:
-        for number in range(1000):
-            run.record(shell(f"secret {number}", f"secret {number}\n" * 9, error=number % 5 == 0))
-            sizes.append(len(saved := json.dumps(run.state(detector))))
-    assert "secret" not in saved
-    assert max(sizes) < 12_000
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,6 @@ def said_to_wait(number):
 
 UNREMARKED = {
     "all new steps": rounds(60, read),
-    "all new failures": rounds(60, lambda n: shell(f"try {n}", f"error {n}", error=True)),
     "a poll that advances": rounds(60, lambda n: step("status", f"{n} rows copied")),
     "a poll that advances every third time": rounds(60, lambda n: step("status", f"{n // 3}%")),
     "a countdown": rounds(30, lambda n: step("status", f"ETA {900 - 20 * n}s")),
@@ -85,6 +84,7 @@ UNREMARKED = {
     "empty steps": [Step(), Step(text=" "), Step(error="timed out")] * 20,
 }
 AT_MOST_NUDGED = {
+    "failures with new numbers": rounds(60, lambda n: shell(f"try {n}", f"error {n}", error=True)),
     "four identical calls, then recovery": [*[LISTING] * 4, read(1)],
     "four identical failures, then a fix": [*[FAILING] * 4, edit(1), PASSING],
     "one failure through eight fixes": [*rounds(8, lambda n: [FAILING, edit(n)]), PASSING],

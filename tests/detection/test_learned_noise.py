@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from tests.detection.support import edit, play, rounds, shell, step
+from tests.detection.support import edit, play, rounds, shell, spaced, step
 
 
 def drawn(number):
@@ -44,6 +44,10 @@ def reordered(number):
     return step("search", "\n".join(drawn(number).sample(titles, 4)), query="swarm season")
 
 
+MANUAL = """Open each hive on a mild, still afternoon and lift the frames slowly.
+Look for eggs, sealed brood and stores of pollen before you search for the queen.
+Replace dark comb every third spring, and narrow the entrance when wasps arrive."""
+
 HIDDEN_LOOPS = {
     "an id and a duration in a mapping": lambda n: step("exec", chunked(n), cmd="ls"),
     "an id and a duration in JSON": lambda n: step("exec", json.dumps(chunked(n)), cmd="ls"),
@@ -52,6 +56,9 @@ HIDDEN_LOOPS = {
     "a count of attempts in a failure": lambda n: shell("up", f"Versuch {n}: Zugriff fehlt", True),
     "references that are renumbered": renumbered,
     "known lines in a new order": reordered,
+    "a process number that creeps": lambda n: shell("up", f"Dienst {4100 + 13 * n} beendet", True),
+    "a page number that is ignored": lambda n: step("list", MANUAL, shelf="bees", page=n),
+    "a number that defeats a cache": lambda n: step("get", MANUAL, url=f"https://h/a?_={977 * n}"),
 }
 
 
@@ -75,7 +82,37 @@ def tuning(number):
     return [edit(number), shell("./bench", f"throughput {drawn(number).randint(800, 999)} per sec")]
 
 
+def resumed_training(number):
+    return shell(
+        "train --resume",
+        "Loading the latest checkpoint from the output folder\nKeeping all optimiser settings\n"
+        f"validation loss {2 - 0.03 * number + drawn(number).random() / 8:.4f}",
+    )
+
+
+def reading(number):
+    degrees, bar = drawn(number).gauss(70, 1), drawn(-number).gauss(2, 0.1)
+    text = f"Reactor vessel is at {degrees:.1f} degrees and {bar:.2f} bar, pump operating normally"
+    return step("read_sensor", text)
+
+
+def imported(number):
+    rows = drawn(number).randint(80, 99)
+    return step("import", f"Batch {number}: {rows} rows. Each one was written to the main database")
+
+
+def invoices(number):
+    plan = "standard monthly subscription, paid in full by direct debit"
+    rows = [{"invoice_number": 10 * number + at, "plan": plan} for at in range(10)]
+    return step("list", json.dumps(rows), page=number)
+
+
 PROGRESS_IN_NUMBERS = {
+    "a loss that falls unevenly": resumed_training,
+    "a reading in a sentence": reading,
+    "a count of batches": imported,
+    "rows that differ only in their ids": invoices,
+    "one command on numbered hosts": lambda n: shell(f"ssh web{n} nginx -v", "nginx version 1.24"),
     "a training run": training,
     "a measurement after each edit": tuning,
     "a terse reading": lambda n: step("measure", f"reward: {drawn(n).random():.3f}"),
@@ -87,8 +124,18 @@ PROGRESS_IN_NUMBERS = {
 
 @pytest.mark.parametrize("make", PROGRESS_IN_NUMBERS.values(), ids=PROGRESS_IN_NUMBERS)
 def test_progress_in_numbers_is_neither_halted_nor_refused(make):
-    played = play(rounds(12, make))
+    played = play(rounds(40, make))
     assert (played.halted, played.refused) == (None, [])
+
+
+def test_figures_that_are_read_at_intervals_are_a_wait():
+    assert play(spaced(rounds(20, with_a_meter), 60)).nudged is None
+
+
+@pytest.mark.parametrize("receipt", ["Nachricht zugestellt", "Заметка сохранена", "已成功保存"])
+def test_a_receipt_in_any_language_is_no_evidence(receipt):
+    steps = rounds(30, lambda n: step("send", receipt, text=f"Remember item {chr(0x4E00 + n)}"))
+    assert play(steps).nudged is None
 
 
 def test_the_verdict_says_what_changed_and_what_did_not():

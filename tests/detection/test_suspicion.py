@@ -1,5 +1,7 @@
 """Steps that add nothing draw a question or a nudge, and never a halt by themselves."""
 
+import random
+
 import pytest
 
 from governor import Classification, Step
@@ -55,6 +57,20 @@ def test_new_words_are_never_asked_about():
     assert (play(steps, escalation=classifier).halted, classifier.asked) == (None, 0)
 
 
+def test_a_field_of_random_letters_does_not_hide_a_repeat():
+    def answer(number):
+        ticket = "".join(random.Random(number).choices("GHJKLMNPQRSTUVWXYZ", k=20))
+        return step("query", {"ticket": ticket, "north": "sold out", "south": "in stock"})
+
+    assert play(rounds(20, answer), escalation=Answers(looping=1)).halted <= 6
+
+
+def test_a_shifted_window_on_a_long_text_adds_nothing():
+    lines = [f"{chr(0x4E00 + n)} is one more line in a rather long file" for n in range(300)]
+    steps = rounds(20, lambda n: step("read", "\n".join(lines[n : n + 250]), path="a", offset=n))
+    assert play(steps, escalation=Answers(looping=1)).halted <= 8
+
+
 def test_a_reply_that_repeats_one_line_is_nudged_at_once():
     played = play([read(0), Step(text="Let me check the file again.\n" * 400)])
     assert played.nudges[2].evidence["signal"] == "runaway_reply"
@@ -77,3 +93,8 @@ def test_a_message_clears_the_evidence():
 def test_a_message_does_not_clear_a_failing_call_that_follows_it(turn):
     played = play(turn * 20)
     assert played.nudged < played.halted <= 6 * len(turn)
+
+
+def test_nor_does_it_clear_one_whose_failure_counts_the_attempts():
+    steps = rounds(20, lambda n: then_a_message(shell("up", f"Versuch {n}: Zugriff fehlt", True)))
+    assert play(steps).halted <= 8
