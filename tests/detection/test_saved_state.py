@@ -30,6 +30,7 @@ RUNS = {
 }
 HASH = re.compile(r"(?:0x)?[0-9a-f]{1,12}")
 SOURCE = "".join(path.read_text() for path in Path(_detection.__file__).parent.glob("*.py"))
+OWN_NAMES = {*re.findall(r'(?<=")\w+(?=")|\w+(?==)', SOURCE)}
 
 
 def strings_in(value):
@@ -53,11 +54,7 @@ def states(steps, **options):
 def test_every_string_is_a_hash_or_one_of_the_detectors_own_names(steps):
     saved = strings_in([json.loads(state) for state in states(steps, block_after=9)])
     names = {string for string in saved if not HASH.fullmatch(string)}
-    assert {
-        name
-        for name in names
-        if not re.search(rf'"{re.escape(name)}"|\b{re.escape(name)}=', SOURCE)
-    } == set()
+    assert names <= OWN_NAMES
 
 
 def test_it_stays_small():
