@@ -5,7 +5,7 @@ is overridden in a subclass, because `with_options()` builds a new client of the
 """
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -63,8 +63,15 @@ def _subclass(base: Any, is_governed: bool) -> type:
         handle, is_streamed = Handle(run, is_blocking=is_blocking), bool(how.get("stream"))
         body = {**options.json_data, **(options.extra_json or {})}
         kind = partial(InnerCall, turn) if turn else ModelCall
-        call = kind(handle, api, str(client.base_url), body, is_streamed=is_streamed)
-        return await _make(call, handle, send, copy.copy(options), is_streamed)
+        can_repeat = not (turn or any(isinstance(each, Iterator) for each in body.values()))
+        while True:
+            call = kind(handle, api, str(client.base_url), body, is_streamed=is_streamed)
+            try:
+                return await _make(call, handle, send, copy.copy(options), is_streamed)
+            except Exception as error:
+                # Raised, it would end a loop whose run is waiting for someone to add credit.
+                if not (can_repeat and call.has_paused_the_run(error)):
+                    raise
 
     def blocking_request(*args: Any, **kwargs: Any) -> Any:
         return finish(request(*args, **kwargs))

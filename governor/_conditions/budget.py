@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _MOST_TOKENS = 10**15
 _FORGOTTEN = (
     "Budget(per=...) is on the memory store, so its spending is forgotten when this "
-    "process ends; pass store='sqlite:///governor.db' to keep it"
+    "process ends; pass store='sqlite:///governor.db', or --store, to keep it"
 )
 
 

@@ -9,6 +9,8 @@ from governor._conversation.estimates import Ask, estimated
 from governor._conversation.handle import Handle
 from governor._conversation.history import History
 from governor._conversation.turn import Turn, pay
+from governor._runtime.impatience import is_paused
+from governor._values.http_errors import missing
 from governor._values.step import Step
 from governor._wire.api import Api, Body
 from governor._wire.values import Reply
@@ -48,6 +50,10 @@ class Call:
             is_whole = False  # it broke between the last words and their usage
         is_failure = isinstance(error, Exception) and not self.stream.is_ending
         await self._end(response, error if is_failure else None, is_whole=is_whole)
+
+    def has_paused_the_run(self, error: BaseException) -> bool:
+        """The request failed for want of credit or a key, and can be sent again once approved."""
+        return missing(error) is not None and is_paused(self._handle.run.sync)
 
     async def _end(
         self, response: object, error: BaseException | str | None, *, is_whole: bool

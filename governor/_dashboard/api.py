@@ -10,7 +10,9 @@ from governor._config import values
 from governor._dashboard import inputs
 from governor._dashboard.fleet import Fleet, per_of
 from governor._dashboard.inputs import Fields, Refusal, RunFilter
+from governor._runtime.operating import doubt_about_limit
 from governor._stores.contract import Balance
+from governor._values.stop import Shortfall
 
 _CHILDREN = 100
 
@@ -35,7 +37,7 @@ class Api:
                 **asdict(info),
                 "condition": summary.condition if is_explained else None,
                 "evidence": summary.evidence if is_explained else {},
-                "needs": [need._asdict() for need in summary.needs if info.status == "paused"],
+                "needs": [_need(need) for need in summary.needs if info.status == "paused"],
                 "waits_for": waits_for,
                 "nudges": summary.nudges,
                 "steps": timeline,
@@ -67,8 +69,14 @@ class Api:
         if not str(fields.get("usd", "")).strip():
             raise Refusal(400, "usd must be the new limit, or null to clear the stored one")
         limit = inputs.limit(fields)
+        balances = await self._fleet.governor.balances(key=limit["key"])
+        doubt = limit["usd"] is not None and doubt_about_limit(balances, limit["per"])
         await self._fleet.governor.set_limit(**limit)
-        return web.json_response(limit)
+        return web.json_response(limit | ({"warning": doubt} if doubt else {}))
+
+
+def _need(need: Shortfall) -> dict[str, Any]:
+    return {"unit": need.unit, "amount": need.amount, "key": need.key, "per": need.per}
 
 
 def _budget(balance: Balance) -> dict[str, Any]:

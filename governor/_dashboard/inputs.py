@@ -84,6 +84,8 @@ def page_size(fields: Fields) -> int:
 
 def run_filter(query: list[tuple[str, str]]) -> RunFilter:
     fields, labels = dict(query), [given for name, given in query if name == "label"]
+    if len({given for name, given in query if name == "status"}) > 1:
+        raise Refusal(400, "give one status at a time")
     if wrong := [label for label in labels if "=" not in label]:
         raise Refusal(400, f"a label must be like customer=acme, not {quoted(wrong[0])}")
     pairs = (label.partition("=") for label in labels)

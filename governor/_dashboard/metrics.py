@@ -68,7 +68,7 @@ class Metrics:
 
         runs = gauge("runs", "Runs in the store.", "status")
         cut = gauge("metrics_truncated", "Whether the store has more than is counted.", "of")
-        for status in ("running", "paused"):
+        for status in ("running", "paused", "open"):
             found = await self._fleet.runs(RunFilter(status, {}, None, None), MOST_RUNS)
             runs.labels(status).set(len(found.runs))
             cut.labels(status).set(found.has_more)

@@ -162,10 +162,10 @@ class Budgets:
 
     def price(self, usage: Usage) -> tuple[float | None, bool]:
         """Dollars, and whether they are a guess. It raises what a user's `prices=` does."""
-        usd = price_of(usage, [budget.allowance.price for budget in self._all])
+        usd = price_of(usage, own := [budget.allowance.price for budget in self._all])
         if usd is not None or self.reserves[USD]:
             return usd, False
-        usd = family_estimate(usage)
+        usd = family_estimate(usage, own)
         return usd, usd is not None
 
     def output_limit(self, quote: Quote, reserved: PerUnit) -> int:
@@ -207,6 +207,13 @@ class Budgets:
         most, least = (sizes[USD], sizes[TOKENS]), (floors[USD], floors[TOKENS])
         estimate = None if likely[USD] is None and usd != 0 else Amount(*[n or 0 for n in likely])
         return Size(most, None if least == most else least, estimate)
+
+    def least_step(self, largest: Sequence[int | None]) -> list[int | None]:
+        """What has to fit for any step to start. A hard cap can shorten a reply to suit."""
+        least = list(self.step_size(largest, None).most)
+        for _, unit in self._hard_caps():
+            least[unit] = least[unit] or 1
+        return least
 
     def _hard_caps(self) -> Iterator[tuple[RunBudget, int]]:
         for budget, _, limits in self.terms.budgets:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -21,6 +22,8 @@ Pricer = Callable[[Usage], float | None]
 Prices = Mapping[str, Mapping[str, float] | Sequence[float]] | Pricer
 
 _LONGEST_NAME = 300
+# Asked for "gpt-5", a provider replies as "gpt-5-2025-08-07".
+_SNAPSHOT = re.compile(r"[-@](?:20\d\d-?\d\d-?\d\d|[01]\d[0-3]\d|00\d)$")
 _KINDS = ("input", "output", "cache_read", "cache_write")
 _RARELY_PRICED = {"output_reasoning_tokens", "cache_write_5m_tokens"}
 _RARE_RATES = ("output_reasoning_mtok", "cache_write_5m_mtok", "requests_kcount")
@@ -36,7 +39,9 @@ def pricer(prices: Prices) -> Pricer:
     by_model = {model: _rates(model, rates) for model, rates in prices.items()}
 
     def price(usage: Usage) -> float | None:
-        rates = by_model.get(usage.model or "")
+        name = usage.model or ""
+        alias = _SNAPSHOT.sub("", name[:_LONGEST_NAME])
+        rates = by_model.get(name) or by_model.get(alias) or by_model.get(f"{alias}-latest")
         if rates is None:
             return None
         counts = (

@@ -71,7 +71,8 @@ def extracted(block: Mapping[str, Any], api: str, provider: str | None) -> Count
 def _maker_of(model: str) -> str | None:
     with suppress(LookupError):
         return table().find_provider(model.lower(), None, None).id
-    return "openai" if re.match(r"o\d", model) else None  # the table knows only some of these
+    # The table lists these under OpenAI, but does not know them all by name alone.
+    return "openai" if re.match(r"o\d|text-embedding-(?:3|ada)", model) else None
 
 
 def _provider(name: str | None) -> Provider | None:

@@ -10,7 +10,7 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
@@ -297,7 +297,8 @@ class Controller:
                 if spending.is_forked:
                     state.hear_of_steps(spending.steps_in_store, have_ended=False)
                 if isinstance(found, Obstacle):
-                    found = decision.refused(found, self.id)
+                    shows_request = admission.quote is not None
+                    found = decision.refused(found, self.id, shows_request=shows_request)
                 # Again, since time has passed and other callers may have taken the last steps.
                 stop = self._limits.obstruction() or found
                 stop = stop or (self._pausing.pending_stop() if self.may_pause else None)
@@ -650,7 +651,8 @@ class Controller:
     def _end_with(self, error: BaseException) -> None:
         if (foreign := self.foreign_part(error)) is not None:
             # A deadline that is waiting for a person did not end the run.
-            stop = self._limits.kill() if self._pausing.paused() else self._limits.interruption()
+            pausing = self._pausing
+            stop = pausing.overruled() if pausing.paused() else self._limits.interruption()
             stop = stop or self._passed_up(foreign) or decision.escaped(foreign)
             self._handle(Event.FAIL, stop)
 
@@ -809,6 +811,13 @@ class Controller:
                     self._stop_or_pause(Event.FAIL, found[0])
         if cancellation.was_caught:
             raise Interrupted
+
+    def step_timer(self, waiter: Waiter, seconds: float | None) -> AbstractContextManager[object]:
+        """Leave the block quietly once the run's clock, which a pause stops, has gone that far."""
+        if seconds is None or not self.may_pause:
+            return waiter.timeout(seconds)
+        due = self._clock.elapsed + seconds
+        return waiter.cancellable(lambda: self._clock.elapsed >= due, lambda: None)
 
     async def wait_for(self, waiter: Waiter, work: Work[T]) -> T:
         """Await the user's code, which a deadline or a kill may end with `Interrupted`."""

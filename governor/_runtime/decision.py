@@ -224,12 +224,12 @@ def _for_run(run_id: str, owner_id: str, stop: Stop) -> Stop:
     return stop if owner_id == run_id else passed_down(owner_id, stop)
 
 
-def refused(obstacle: Obstacle, run_id: str) -> Stop:
+def refused(obstacle: Obstacle, run_id: str, *, shows_request: bool = False) -> Stop:
     if obstacle.decision == "lost":
         return LOST
     if obstacle.standing is None:
         return _for_run(run_id, obstacle.account.name, KILLED)
-    return budget_spent(obstacle.standing, run_id)
+    return budget_spent(obstacle.standing, run_id, shows_request=shows_request)
 
 
 def _number(quantity: int, unit: int) -> float:
@@ -262,7 +262,7 @@ def shortfall(standing: Standing) -> Shortfall:
     return Shortfall("usd" if unit == USD else "tokens", amount, key, per)
 
 
-def budget_spent(standing: Standing, run_id: str) -> Stop:
+def budget_spent(standing: Standing, run_id: str, *, shows_request: bool = False) -> Stop:
     budget, _, unit, limit, spent, needed = standing
     reason = f"{show(spent, unit)} of {_budget_name(standing)} is spent"
     if spent < limit:
@@ -271,10 +271,10 @@ def budget_spent(standing: Standing, run_id: str) -> Stop:
         )
         if standing.has_room:
             reason += " beside what the steps around it have reserved"
-    title, evidence = budget.allowance.title, budget_evidence(standing)
-    stop = Stop(
-        Status.EXHAUSTED, title, reason, evidence, kind=Kind.LIMIT, shortfall=shortfall(standing)
-    )
+    title, evidence, lack = budget.allowance.title, budget_evidence(standing), shortfall(standing)
+    if shows_request or budget.run_id != run_id or standing.has_room:
+        lack = lack._replace(step_size=max(needed or 1, limit + 1 - spent))
+    stop = Stop(Status.EXHAUSTED, title, reason, evidence, kind=Kind.LIMIT, shortfall=lack)
     return _for_run(run_id, budget.run_id, stop)
 
 
@@ -309,12 +309,13 @@ def unknown_cost(unpriced: Unpriced, run_id: str) -> Stop:
     elif usage is not None and usage.model and usage.input_tokens + usage.output_tokens:
         reason = (
             f"a step's cost is unknown, as there is no price for {clip_text(usage.model, 200)!r}; "
-            "give Budget(prices=...), Step(cost=...) or Budget(reserve=...)"
+            "give Budget(prices=...), Step(cost=...) or Budget(reserve=...); for a command, "
+            "[prices] in its policy file or --reserve"
         )
     else:
         reason = (
             "a step's cost is unknown; give Step(cost=...), or Step(usage=...) with a model that "
-            "has a price (see Budget(prices=...)), or Budget(reserve=...)"
+            "has a price (see Budget(prices=...)), or Budget(reserve=...); for a command, --reserve"
         )
     # Were finishing to beat it, short runs could spend a shared budget's tokens unseen for ever.
     is_shared = budget.allowance.key is not None or budget.run_id != run_id

@@ -156,7 +156,7 @@ async def _take_step(
     try:
         token = enclosing.set((*enclosing.get(), ticket))
         try:
-            with waiter.timeout(seconds):
+            with controller.step_timer(waiter, seconds):
                 value = await work()
             if value is _UNFINISHED:
                 raise overrun(seconds or 0)

@@ -75,6 +75,9 @@ class Limits:
         stop = self._stop_from(self._policy.switches)
         return stop if stop is not None and stop.status is Status.KILLED else None
 
+    def ancestors_interruption(self) -> Stop | None:
+        return self._parent._stop_for_children(False) if self._parent else None
+
     def reached(self) -> Stop | None:
         """The run's own limit, whether or not it is enforced."""
         return self._first_stop(self._policy.limits)

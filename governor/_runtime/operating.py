@@ -126,7 +126,9 @@ class Operator:
             raise ApprovalError(f"run {run_id} waits for run {ancestor}; approve that one")
         if run is None or run.status != PAUSED or (name := run.pause) is None:
             raise ApprovalError(_why_not_paused(run_id, run))
-        if needs := [n for n in listing.summary_of(run).needs if not self._is_met(n, extra)]:
+        # A refused approval adds nothing, so the next one has to cover all the run's own limits.
+        needs = [n for n in listing.summary_of(run).needs if not self._is_met(n, Extra())]
+        if not all(self._is_met(need, extra) for need in needs):
             raise ApprovalError(f"run {run_id} would stop again at once; {what_to_add(needs)}")
         ruling = Ruling("approved", extra, message, by or _user()).encode()
         if not self._client.call(lambda store: store.decide(run_id, name, ruling)):
@@ -144,19 +146,28 @@ class Operator:
         return limit is not None and limit >= need.amount
 
     def set_limit(self, key: str, usd: int | None, per: str | None) -> None:
-        used = {renewal_of(account_of(each).period) for each in self.balances(key, None, None)}
-        if used and usd is not None and (per or TOTAL) not in used:
-            other = min(used)
-            warnings.warn(
-                f"so far the budget {key!r} has been {_renewed(other)}, but this limit is for one "
-                f"that is {_renewed(per or TOTAL)}, so it may bind no run",
-                stacklevel=3,
-            )
+        if usd is not None and (doubt := doubt_about_limit(self.balances(key, None, None), per)):
+            warnings.warn(doubt, stacklevel=3)
         self._client.call(lambda store: store.set_limit(self._account(key, per), usd))
         self._client.hear_news()
 
     def _account(self, key: str, per: str | None) -> Account:
         return Account(period_at(self._client.now(), per) if per else TOTAL, key)
+
+
+def doubt_about_limit(balances: Sequence[Balance], per: str | None) -> str | None:
+    """Why a limit in dollars may bind no run, going by the balances of its key."""
+    renewal = per or TOTAL
+    used = [each for each in balances if each.spent or each.tokens or not each.limit_is_stored]
+    same = [each for each in used if renewal_of(account_of(each).period) == renewal]
+    if used and not same:
+        other = _renewed(min(renewal_of(account_of(each).period) for each in used))
+        why = f"been {other}, but this limit is for one that is {_renewed(renewal)}"
+    elif same and all(each.usd_limit is None and each.token_limit for each in same):
+        why = "limited only tokens, and a stored limit replaces one in dollars"
+    else:
+        return None
+    return f"so far the budget {used[0].key!r} has {why}, so it may bind no run"
 
 
 def account_of(balance: Balance) -> Account:

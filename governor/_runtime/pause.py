@@ -77,7 +77,7 @@ class Rulings:
         self._store, self._run_id = store, run_id
         self._looked_at: object = None
 
-    def find(self, pause: Pause, limits: object, has_room: Callable[[], bool]) -> Ruling | None:
+    def find(self, pause: Pause, limits: object, has_room: Callable[[Stop], bool]) -> Ruling | None:
         """Blocks. The store is asked only if it has news, or `limits` have changed."""
         client, run_id, name = self._store, self._run_id, pause.name or ""
         is_over = client.now() >= pause.until
@@ -87,7 +87,7 @@ class Rulings:
         try:
             stored = client.call(lambda store: store.run(run_id))
             if not (stored and stored.decision):
-                is_raised = pause.stop.kind is Kind.LIMIT and has_room()
+                is_raised = pause.stop.kind is Kind.LIMIT and has_room(pause.stop)
                 if ours := LIMIT_RAISED if is_raised else LAPSED if is_over else None:
                     client.call(lambda store: store.decide(run_id, name, ours.encode()))
                     stored = client.call(lambda store: store.run(run_id))
@@ -105,13 +105,15 @@ def what_to_add(needs: Iterable[Shortfall]) -> str:
 
 
 def _remedy(need: Shortfall) -> str:
-    unit, amount, key, per = need
+    unit, amount, key, per, _ = need
     size = {
         "usd": show(exact(amount), USD),
         "tokens": show(int(amount), TOKENS),
         "steps": f"{amount:.0f} step{'s' * (amount != 1)}",
         "seconds": f"{amount:.1f} s",
     }[unit]
+    if unit == "seconds" and amount < 0.05:
+        return "add time (seconds=, --seconds)"
     if key is None:
         return f"add {'more than' if unit == 'seconds' else 'at least'} {size} ({unit}=, --{unit})"
     budget = f"the shared budget {key!r}{f' per {per}' if per else ''}"

@@ -50,6 +50,8 @@ class Pausing:
         self._spending, self._payments, self._save = spending, payments, save
         self._ancestors: list[Pausing] = [parent, *parent._ancestors] if parent else []
         self._seconds, self._rulings = policy.pause, Rulings(policy.store, run.id)
+        self._message: str | None = None
+        """That of the latest ruling."""
 
     def move_to_fork(self, lock: threading.RLock) -> None:
         """No ruling would reach a forked worker, so its stops stand."""
@@ -89,22 +91,30 @@ class Pausing:
             return None
         return pause.stop if paused is self else decision.passed_down(paused._run.id, pause.stop)
 
+    def overruled(self) -> Stop | None:
+        """What ends a waiting run with no ruling: a kill, or the end of an ancestor."""
+        stop = self._limits.kill() or self._limits.ancestors_interruption()
+        return None if stop and self.pause_for(stop) else stop
+
     async def wait(self, waiter: Waiter) -> Stop | None:
         """Until no pause is in the way. Give what else ended the wait, such as a kill."""
         while (paused := self.paused()) and not self._state.stop:
-            if kill := self._limits.kill():
-                return kill
+            if stop := self.overruled():
+                return stop
             if paused._state.is_closed:  # no ruling will reach it here
                 return self.pending_stop()
             await paused.tend(waiter)
             wakeup = waiter.wakeup()
 
             def is_over(state: RunState = paused._state) -> object:
-                return self._state.stop or state.is_closed or not state.pause or self._limits.kill()
+                return self._state.stop or state.is_closed or not state.pause or self.overruled()
 
             with waking(wakeup, is_over):
                 if not is_over():
                     await wakeup.wait()
+            if paused is not self and not paused._state.pause and paused._message:
+                with self._lock:  # it is the child that does the work
+                    self._state.tell(paused._message)
         return None
 
     async def tend(self, waiter: Waiter) -> None:
@@ -132,6 +142,7 @@ class Pausing:
                 for admission in state.in_flight.values():
                     admission.reservation.cost.forgive()
             self._clock.go_on()
+            self._message = ruling.message
             if ruling.kind == "lapsed":
                 state.lapse(self._clock.elapsed)
             else:

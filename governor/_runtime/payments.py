@@ -23,7 +23,7 @@ from governor._runtime.policy import Options, Policy
 from governor._runtime.state import Admission, RunState
 from governor._runtime.waiting import Waiter, waking
 from governor._values.errors import StoreError
-from governor._values.money import NOTHING
+from governor._values.money import NOTHING, TOKENS, USD
 from governor._values.step import Step
 from governor._values.stop import Kind, Shortfall, Stop
 
@@ -78,25 +78,29 @@ class Payments:
         except Exception as error:
             self._fail(decision.guard_raised("Budget(usd)", error))
 
-    def trial(self) -> Stop | None:
-        """Blocks. What would refuse a step now. Nothing is reserved."""
+    def trial(self, lack: Shortfall | None = None) -> Stop | None:
+        """Blocks. What would refuse a step now, or the one that met `lack`. Nothing is reserved."""
         self.read_limits()
         if stop := self._limits.obstruction():
             return stop
-        spending, size = self._spending, self._budgets.step_size(self._spending.largest, None)
+        spending, most = self._spending, self._budgets.least_step(self._spending.largest)
+        if lack and lack.step_size:
+            most[USD if lack.unit == "usd" else TOKENS] = lack.step_size
+        size = Size((most[USD], most[TOKENS]))
         lineage = self.lineage(None)
         obstacle = spending.reserve(spending.new_reservation(), size, lineage, is_trial=True)
         is_refused = obstacle is not None and obstacle.decision != "wait"
         return decision.refused(obstacle, self._run_id) if obstacle and is_refused else None
 
-    def would_fit(self) -> bool:
-        """Blocks. Whether the limits now leave room for a step."""
-        return self.trial() is None
+    def would_fit(self, stop: Stop) -> bool:
+        """Blocks. Whether the limits now leave room for the step that this stop refused."""
+        return self.trial(stop.shortfall) is None
 
     async def still_stands(self, waiter: Waiter, stop: Stop) -> bool:
         """A resumed run is judged by the limits given now."""
         with suppress(StoreError):
-            return stop.kind is not Kind.LIMIT or not await self.call(waiter, self.would_fit)
+            would_fit = partial(self.would_fit, stop)
+            return stop.kind is not Kind.LIMIT or not await self.call(waiter, would_fit)
         return True
 
     def limit_in_the_way(self) -> Stop | None:
@@ -106,10 +110,10 @@ class Payments:
 
     def needs(self, stop: Stop) -> list[Shortfall]:
         """All that an approval has to add. A shared budget counts only if it made the stop."""
-        needs = self._limits.shortfalls()
+        needs, least = self._limits.shortfalls(), self._budgets.least_step(self._spending.largest)
         for each in self._spending.standings():
             is_own = each.budget.run_id == self._run_id and each.budget.allowance.key is None
-            if is_own and not each.has_room:
+            if is_own and not (each := each._replace(needed=least[each.unit])).has_room:
                 needs.append(decision.shortfall(each))
         needs += [stop.shortfall] if stop.shortfall else []
         return list({(n.unit, n.key): n for n in sorted(needs, key=lambda n: n.amount)}.values())

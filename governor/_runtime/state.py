@@ -199,8 +199,13 @@ class RunState:
         if self._move(Event.APPROVE):
             self.extra, self.failures_in_a_row = self.extra.plus(ruling.extra), 0
             if ruling.message:
-                self.nudge, self._unsaid = ruling.message, (ruling.message, self.started)
-                self.nudges += 1
+                self.tell(ruling.message)
+
+    def tell(self, message: str) -> None:
+        """An approval's message, for the model."""
+        if self._unsaid is None or self._unsaid[0] != message:  # several steps may have waited
+            self.nudges += 1
+        self.nudge, self._unsaid = message, (message, self.started)
 
     def lift(self) -> bool:
         return self._move(Event.LIFT)

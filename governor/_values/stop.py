@@ -38,6 +38,8 @@ class Shortfall(NamedTuple):
     key: str | None = None
     """That of a shared budget, for which `amount` is the whole limit that is needed."""
     per: str | None = None
+    step_size: int | None = None
+    """What a refused step had to fit, in exact units, if the run's own costs would not tell."""
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from governor._wire.fields import (
     tool_call,
     tool_result,
 )
+from governor._wire.messages import thinking_below
 from governor._wire.values import Message, OutputLimit, Prompt, Reply
 
 _ALTERNATING = re.compile(r"[sx]tral|gemma|sonar|deepseek-reasoner", re.IGNORECASE)
@@ -45,7 +46,14 @@ class Completions(Api):
         # OpenAI's reasoning models refuse the older field, and many servers ignore the newer.
         is_openais = asked.provider in ("openai", "azure") or _OPENAIS.match(asked.model or "")
         usual = "max_completion_tokens" if is_openais and self.history_field else "max_tokens"
-        return {name: min(tokens, count(body, name) or tokens) for name in given or [usual]}
+        changes: dict[str, Any] = {
+            name: min(tokens, count(body, name) or tokens) for name in given or [usual]
+        }
+        # OpenRouter's spelling of a thinking budget, and LiteLLM's.
+        for setting, name in (("reasoning", "max_tokens"), ("thinking", "budget_tokens")):
+            if lowered := thinking_below(body.get(setting), tokens, name):
+                changes[setting] = lowered
+        return changes
 
     def stream(self, body: Body) -> Stream:
         return _Chunks(body)

@@ -96,11 +96,13 @@ def limit_beside(thinking: object, named: int) -> OutputLimit:
     return limit._replace(shortest=limit.shortest + _LEAST_THINKING) if has_budget else limit
 
 
-def thinking_below(thinking: object, tokens: int) -> dict[str, Any] | None:
+def thinking_below(
+    thinking: object, tokens: int, name: str = "budget_tokens"
+) -> dict[str, Any] | None:
     """The setting with a smaller budget, if its own would not fit in this many tokens."""
-    if count(thinking, "budget_tokens") < tokens:
+    if count(thinking, name) < tokens:
         return None
-    return {**as_dict(thinking), "budget_tokens": max(tokens * 3 // 4, _LEAST_THINKING)}
+    return {**as_dict(thinking), name: max(tokens * 3 // 4, _LEAST_THINKING)}
 
 
 def takes_only_results(reply: object) -> bool:

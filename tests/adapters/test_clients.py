@@ -365,3 +365,17 @@ def test_calls_that_are_never_answered_and_have_no_price_are_not_free(api, provi
             api.ask(client, user(item))
     assert "no price for 'scripted'" in run.outcome.reason
     assert len(provider.requests) == 1
+
+
+@pytest.mark.parametrize("is_approved", [True, False])
+def test_a_request_with_no_credit_waits_for_a_person_and_is_sent_again(api, provider, is_approved):
+    def approve(event):
+        if event["event"] == "paused" and is_approved:
+            governor.approve_sync(event["run_id"])
+
+    provider.says(Say(status=402), STORY)
+    governor = Governor(budget(1), pause=30 if is_approved else 0.05, log=False, on_event=approve)
+    with governor.start_sync() as run:
+        api.ask(api.client())
+    ending = run.outcome.status, run.spent, len(provider.requests)
+    assert ending == (("complete", 0.1, 2) if is_approved else ("blocked", 0, 1))

@@ -43,6 +43,17 @@ async def test_a_run_is_read_approved_and_killed(program, store):
     assert job.events.named("approved")[0]["by"] == "ada"
 
 
+@pytest.mark.filterwarnings("ignore:so far the budget")
+async def test_a_limit_that_may_bind_no_run_gets_a_warning(program, store):
+    await quiet(Budget(1, key="team", per="day"), store=store).run(script(Step(cost=1, done=True)))
+    answer = await program.post("/api/budgets", json={"key": "team", "usd": 5})
+    assert "renewed per day" in (await answer.json())["warning"]
+
+
+async def test_two_statuses_are_refused(program):
+    assert (await program.get("/api/runs?status=paused&status=running")).status == 400
+
+
 async def test_a_limit_is_set_and_cleared(program):
     await program.post("/api/budgets", json={"key": "team", "usd": 0, "per": "day"})
     [budget] = (await get(program, "/api/budgets", key="team"))["budgets"]
@@ -93,6 +104,7 @@ async def test_metrics(program, store, dashboard):
         ("governor_store_up",): 1,
         ("governor_runs", "paused"): 1,
         ("governor_runs", "running"): 0,
+        ("governor_runs", "open"): 0,
         ("governor_budget_spent_dollars", key, "day"): 0.5,
         ("governor_budget_limit_dollars", key, "day"): 0.5,
         ("governor_steps_total", "continue"): 2,

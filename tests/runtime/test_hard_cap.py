@@ -106,6 +106,27 @@ async def test_only_the_units_of_a_hard_cap_need_a_reserve():
     assert "Budget(tokens=..., reserve=...)" in both_hard.reason
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+async def test_a_paused_hard_cap_needs_only_the_shortest_useful_reply(name, is_shared):
+    def decide(event):
+        if event["event"] == "paused" and is_shared:
+            refusals.append(governor.check_start_sync())
+            governor.set_limit_sync(name, 0.53)
+            refusals.append(governor.check_start_sync())
+        elif event["event"] == "paused":
+            governor.approve_sync(name, usd=0.02)
+
+    budget = Budget(0.51, prices=PRICES, hard=True, key=name if is_shared else None)
+    governor, refusals, limits = quiet(budget, pause=5, on_event=decide), [], []
+    async with governor.start(run_id=name) as run:
+        for _ in range(2):
+            ticket, limit = await admit(run)
+            limits.append(limit)
+            await run.record(new_step(usage=usage(1000, limit)), ticket=ticket)
+    assert limits == [5000, 100]
+    assert list(map(bool, refusals)) == [True, False] * is_shared
+
+
 async def test_a_driven_step_may_leave_its_spending_to_the_requests_inside_it():
     async def step(run):
         ticket, limit = await admit(run)

@@ -1,6 +1,7 @@
 """A run that would stop waits for a person, in one process."""
 
 import asyncio
+import threading
 
 import anyio
 import pytest
@@ -12,6 +13,7 @@ from governor import (
     KillSwitch,
     MaxIterations,
     PermanentError,
+    RepeatedFailure,
     Stall,
     Step,
     Stopped,
@@ -124,7 +126,7 @@ async def test_an_approval_must_add_all_that_the_next_step_needs(name):
     await until_paused(events)
     with pytest.raises(ApprovalError, match=r"\$0.03 \(usd=, --usd\), and add at least 1 step"):
         await governor.approve(name, message="go")
-    with pytest.raises(ApprovalError, match=r"at least \$0.03"):
+    with pytest.raises(ApprovalError, match=r"at least \$0.03.* 1 step"):
         await governor.approve(name, usd=0.02, steps=1)
     await governor.approve(name, usd=0.03, steps=5)
     assert "$0.15 of the budget of $0.15" in (await until_paused(events, 2))["reason"]
@@ -259,6 +261,64 @@ async def test_children_wait_with_their_parent_and_their_clocks_stand_still(name
     await governor.approve(name, usd=1)
     outcome = await running
     assert (outcome.status, outcome.spent) == ("complete", 0.15)
+
+
+@pytest.mark.parametrize("is_shared", [False, True])
+@pytest.mark.parametrize("reserve", [None, 0.01, 0.10])
+@pytest.mark.parametrize("depth", [1, 2])
+async def test_a_pause_for_a_childs_dearer_step_lasts(name, is_shared, reserve, depth):
+    async def delegate(levels):
+        step = costing(0.10) if levels == 1 else lambda _: delegate(levels - 1)
+        await quiet().run(step)
+        return Step(cost=0)
+
+    budget = Budget(0.25, reserve=reserve, key=name if is_shared else None)
+    governor, events = pausing(budget, pause=0.15)
+    outcome = await governor.run(lambda run: delegate(depth) if run.iterations else Step(cost=0.01))
+    assert outcome.status == "exhausted"
+    assert (len(events.named("paused")), events.named("limit_raised")) == (1, [])
+
+
+async def test_an_approvals_message_reaches_the_child_that_waited():
+    def approve(governor, run_id):
+        threading.Timer(0.05, governor.approve_sync, [run_id], {"usd": 1, "message": "Go"}).start()
+
+    async def step(run):
+        child = await quiet().run(lambda run: new_step(cost=0.10, done=run.nudge == "Go"))
+        return Step(done=True, value=child.iterations)
+
+    governor, _ = deciding(approve, Budget(0.25))
+    assert (await governor.run(step)).value == 3
+
+
+async def test_a_steps_deadline_stands_still_in_a_pause():
+    async def step(run):
+        for _ in range(2):
+            await run.admit()
+            await run.record(new_step(cost=0.10))
+        return Step(done=True) if run.iterations == 2 else await hang(run)
+
+    governor, events = pausing(Budget(0.15), Deadline(step=1))
+    running = asyncio.create_task(governor.run(step))
+    paused = await until_paused(events)
+    await asyncio.sleep(1.3)
+    await governor.approve(paused["run_id"], usd=1)
+    outcome = await running
+    assert (outcome.status, outcome.spent) == ("complete", 0.20)
+
+    governor, _ = pausing(Deadline(step=0.05), RepeatedFailure(1))
+    assert "longer than 0.05 s" in (await governor.run(hang)).reason
+
+
+@pytest.mark.parametrize("is_blocking", [False, True])
+async def test_a_paused_child_ends_with_its_parent(name, is_blocking):
+    parent, (child, _) = quiet(Deadline(0.3)), pausing(MaxIterations(1), pause=600)
+    if is_blocking:
+        parent.run_sync(lambda _: child.run_sync(lambda _: new_step(), run_id=name))
+    else:
+        await parent.run(lambda _: child.run(script(new_step), run_id=name))
+    with pytest.raises(ApprovalError, match="its status is exhausted"):
+        await child.approve(name, steps=1)
 
 
 async def test_a_child_of_a_run_that_cannot_pause_stops_at_that_runs_limit():

@@ -44,6 +44,13 @@ async def test_a_limit_for_another_period_warns(store):
         await governor.set_limit("team", 1, per="day")
 
 
+async def test_a_limit_for_a_budget_of_tokens_warns(store):
+    governor = quiet(Budget(tokens=500, key="team"), store=store)
+    await governor.run(lambda _: Step(usage={"input_tokens": 10}, done=True))
+    with pytest.warns(UserWarning, match="limited only tokens"):
+        await governor.set_limit("team", 0)
+
+
 async def test_a_limit_may_be_a_function_of_the_run():
     plans = {"free": 0.10}
     governor = quiet(Budget(lambda run: plans[run.labels["plan"]]))
