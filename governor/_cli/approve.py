@@ -19,7 +19,7 @@ from governor._runtime.governor import run_details
 @click.option("--steps", type=Value(values.count), metavar="N", help="Add to its steps.")
 @click.option("--seconds", type=Value(values.duration), metavar="TIME", help="Add to its deadline.")
 @click.option("--message", metavar="TEXT", help="Give this to the model, as a nudge.")
-@click.option("--by", type=Value(values.text), metavar="NAME", help="For the log (usual: you).")
+@click.option("--by", type=Value(values.text), metavar="NAME", help="For the log (default: you).")
 @setting_option("store")
 def command(run_id: str, store: str | None, **approval: Any) -> None:
     """Let the paused run RUN_ID go on. A run pauses in place of stopping if it has --pause.

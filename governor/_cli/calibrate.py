@@ -33,14 +33,14 @@ def _patiences(given: object) -> list[float]:
     type=Value(_patiences),
     multiple=True,
     metavar="X,Y,...",
-    help=f"The values to try (usual: {','.join(f'{each:g}' for each in PATIENCES)}).",
+    help=f"The values to try (default: {','.join(f'{each:g}' for each in PATIENCES)}).",
 )
 @click.option(
     "--max-false-halts",
     type=Value(analysing.chance),
     default=0,
     metavar="SHARE",
-    help="The share of good runs that the advice may halt, such as 0.5% (usual: none).",
+    help="The share of good runs that the advice may halt, such as 0.5% (default: none).",
 )
 @policy_options(["exempt_tools", "ignore_arguments"])
 @analysing.reader_options

@@ -21,14 +21,14 @@ _WORDLESS_FORMATS = ("governor", "csv", "json-rows")
 @click.command("check")
 @click.argument("file")
 @click.option("--run", "run_id", metavar="ID", help="Which run, if the file holds several.")
-@click.option("--url", metavar="URL", help="The whole endpoint (usual: OpenRouter's).")
-@click.option("--model", metavar="NAME", help="The classifier (usual: scaledown/classify-1).")
+@click.option("--url", metavar="URL", help="The whole endpoint (default: OpenRouter's).")
+@click.option("--model", metavar="NAME", help="The classifier (default: scaledown/classify-1).")
 @click.option(
     "--auth-header",
     metavar="NAME",
-    help="The header for the key (usual: Authorization), or 'none' to send no key.",
+    help="The header for the key (default: Authorization), or 'none' to send no key.",
 )
-@click.option("--timeout", type=Value(values.duration), metavar="TIME", help="Usual: 60s.")
+@click.option("--timeout", type=Value(values.duration), metavar="TIME", help="Default: 60s.")
 @analysing.reader_options
 @json_option
 def command(

@@ -22,7 +22,7 @@ _INDENT = 6
 @click.option("--log", type=click.Path(dir_okay=False, path_type=Path), help="Append JSON lines.")
 @click.option("--json", "as_json", is_flag=True, help="Print only the figures, as JSON.")
 @click.option("--serve", is_flag=True, help="Watch agents in the dashboard, and decide for them.")
-@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Usual: any free one.")
+@click.option("--port", type=click.IntRange(0, 65535), metavar="N", help="Default: any free one.")
 def command(
     classifier: bool,
     url: str | None,

@@ -19,7 +19,9 @@ _SAMPLE = 1000
 @click.command("prices")
 @click.argument("models", metavar="[MODEL]...", nargs=-1)
 @click.option("--refresh", is_flag=True, help="Download the latest table, for all your runs.")
-@click.option("--url", metavar="URL", help="A mirror to refresh from (usual: genai-prices' feed).")
+@click.option(
+    "--url", metavar="URL", help="A mirror to refresh from (default: genai-prices' feed)."
+)
 @json_option
 def command(models: tuple[str, ...], refresh: bool, url: str | None, as_json: bool) -> None:
     """Show which price table is in use and what models cost, or refresh the table.

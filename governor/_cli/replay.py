@@ -29,7 +29,7 @@ _RUNS_PRINTED, _RUNS_DRAWN, _MOST_SHOWN = 10, 50, 500
     "--show",
     type=click.IntRange(0, _MOST_SHOWN),
     metavar="N",
-    help=f"Runs to show in full (usual: {_RUNS_PRINTED} in the terminal, {_RUNS_DRAWN} on a page).",
+    help=f"Runs shown in full (default: {_RUNS_PRINTED} in the terminal, {_RUNS_DRAWN} on a page).",
 )
 @analysing.html_option
 @json_option

@@ -29,9 +29,9 @@ def upstream(value: object) -> tuple[str, str]:
 
 
 @click.command()
-@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Usual: 127.0.0.1.")
+@click.option("--host", default="127.0.0.1", metavar="ADDRESS", help="Default: 127.0.0.1.")
 @click.option(
-    "--port", type=click.IntRange(0, 65535), default=8787, metavar="N", help="Usual: 8787."
+    "--port", type=click.IntRange(0, 65535), default=8787, metavar="N", help="Default: 8787."
 )
 @click.option(
     "--upstream",
@@ -47,7 +47,7 @@ def upstream(value: object) -> tuple[str, str]:
     type=Value(values.duration),
     default="10m",
     metavar="TIME",
-    help="Give up on a silent upstream or client (usual: 10m).",
+    help="Give up on a silent upstream or client (default: 10m).",
 )
 @policy_options(KEYS)
 def command(

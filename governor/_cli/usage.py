@@ -14,14 +14,14 @@ _STEPS = click.IntRange(1, 10**9)
 @click.command("usage")
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True)
 @click.option(
-    "--steps", type=_STEPS, default=1000, metavar="N", help="The run to project (usual: 1000)."
+    "--steps", type=_STEPS, default=1000, metavar="N", help="The run to project (default: 1000)."
 )
 @click.option(
     "--every",
     type=_STEPS,
     default=5,
     metavar="N",
-    help="The schedule to compare with: a check every N steps (usual: 5).",
+    help="The schedule to compare with: a check every N steps (default: 5).",
 )
 @click.option("--by", "label", metavar="LABEL", help="Also total for each value of this label.")
 @json_option

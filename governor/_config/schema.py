@@ -59,7 +59,9 @@ LIMITS = {
     "max_failures": Setting(values.count, "N", "Fail after N steps in a row fail alike."),
     "stall": Setting(values.count, "N", "Halt after N steps without a better score."),
     "kill_file": Setting(values.text, "PATH", "Stop while this file exists."),
-    "patience": Setting(values.number, "X", "Higher waits for more evidence of a loop (usual: 1)."),
+    "patience": Setting(
+        values.number, "X", "Higher waits for more evidence of a loop (default: 1)."
+    ),
     "exempt_tools": Setting(values.names, "NAME", "A tool that may be repeated. Repeatable."),
     "ignore_arguments": Setting(
         values.names, "NAME", "An argument that does not tell calls apart. Repeatable."

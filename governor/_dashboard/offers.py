@@ -25,7 +25,7 @@ def offer_for(run: RunDetails) -> Offer:
     elapsed = run.timeline[-1]["elapsed"] if run.timeline else 0
     used = {"usd": info.spent, "tokens": info.tokens, "steps": info.iterations, "seconds": elapsed}
     added: dict[str, float] = {}
-    for unit, amount, key, _ in needs:
+    for unit, amount, key, *_ in needs:
         if key is None:
             enough = amount + 30 if unit == "seconds" else amount
             added[unit] = max(added.get(unit, 0), enough, used[unit] * _SHARE)
