@@ -123,6 +123,22 @@ async def near_step_10_000(size):
         return min([await time_governor(run, list(islice(steps, TIMED))) for _ in range(ROUNDS)])
 
 
+async def large_result(as_text, is_polled):
+    """A step whose result is 10,000 new rows, from a new call or from the same one again."""
+
+    def page(number):
+        rows = [{"id": 10_000 * number + at, "name": f"user {at}"} for at in range(10_000)]
+        arguments = {} if is_polled else {"table": "x" * number}
+        result = json.dumps(rows) if as_text else rows
+        return Step(calls=[ToolCall(name="query", arguments=arguments, result=result)], cost=0.001)
+
+    steps, times = [page(number) for number in range(4)], []
+    for _ in range(ROUNDS):
+        async with GOVERNOR.start() as run:
+            times.append(await time_governor(run, steps))
+    return min(times)
+
+
 async def print_memory():
     steps = healthy_steps(200)
     next(steps)  # builds the vocabulary, which is not the run's memory
@@ -150,6 +166,9 @@ async def main():
         late = await near_step_10_000(size)
         peer = f"{theirs * 1e6:.0f}" if with_peer else "-"
         print(f"{size:>6,} B {ours * 1e6:>9.0f} {late * 1e6:>13.0f} {peer:>16}")
+    for name, is_polled in ("a new call", False), ("the same call", True):
+        rows, text = [await large_result(as_text, is_polled) for as_text in (False, True)]
+        print(f"10,000 rows, {name}: {rows * 1e3:.2f} ms as a list, {text * 1e3:.2f} ms as text")
     await print_memory()
 
 
