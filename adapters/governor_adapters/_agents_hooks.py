@@ -26,8 +26,10 @@ from governor._conversation.handle import Handle, awaited
 from governor._conversation.history import History
 from governor._conversation.nudges import Nudges
 from governor._conversation.turn import Turn
+from governor._wire.chat import limit_in
 from governor._wire.fields import get, string, tool_call
 from governor._wire.responses import RESPONSES
+from governor._wire.usage import with_options
 from governor._wire.values import Message, OutputLimit, Prompt, Reply
 from governor_adapters._agent_run import AgentRun, estimator
 from governor_adapters._clients import watch
@@ -143,8 +145,11 @@ class Hooks:
             tools = [[get(tool, name) for name in _TOOL_FIELDS] for tool in agent.tools]
             return [given.instructions, given.input, {"tools": tools}, self._nudges.texts]
 
-        named = agent.model_settings.resolve(self._config.model_settings).max_tokens
-        return Ask(self._asked(agent), sent, OutputLimit(named), self._watch_client(agent))
+        settings = agent.model_settings.resolve(self._config.model_settings)
+        extra_args, extra_body = settings.extra_args, settings.extra_body
+        asked = with_options(with_options(self._asked(agent), extra_args), extra_body)
+        limit = OutputLimit(limit_in(settings, extra_args, extra_body) or None)
+        return Ask(asked, sent, limit, self._watch_client(agent))
 
     def _watch_client(self, agent: agents.Agent[Any]) -> bool:
         """The SDK drops a reply's model and tier, and the whole of one that it raises for."""

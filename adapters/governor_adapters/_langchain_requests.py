@@ -10,12 +10,12 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from governor._conversation.conversation import conversation_of
 from governor._conversation.estimates import Ask
 from governor._conversation.nudges import Nudges
+from governor._wire.chat import LIMIT_NAMES, limit_in, with_limit
 from governor._wire.fields import count, each, get
 from governor._wire.messages import limit_beside, thinking_below
+from governor._wire.usage import with_options
 from governor_adapters._agent_run import AgentRun
 from governor_adapters._langchain_messages import asked_of, history_of, nudge_after
-
-_LIMIT_FIELDS = ("max_completion_tokens", "max_tokens", "max_output_tokens", "num_predict")
 
 
 def ask_of(request: ModelRequest[Any]) -> Ask:
@@ -25,16 +25,21 @@ def ask_of(request: ModelRequest[Any]) -> Ask:
         return [request.system_prompt, messages, {"tools": tools}, request.response_format]
 
     model, settings = request.model, request.model_settings
-    limit = limit_beside(_thinking(request), _limit_in(settings) or _limit_in(model))
+    extra = _extra_body(request)
+    named = limit_in(settings if limit_in(settings) else model, extra)
+    limit = limit_beside(_thinking(request), named)
     limit = limit._replace(choices=count(settings, "n") or count(model, "n") or 1)
-    can_be_limited = any(name in type(model).model_fields for name in _LIMIT_FIELDS)
-    return Ask(asked_of(model), sent, limit, can_be_limited)
+    can_be_limited = any(name in type(model).model_fields for name in LIMIT_NAMES)
+    asked = with_options(with_options(asked_of(model), settings), extra)
+    return Ask(asked, sent, limit, can_be_limited)
 
 
 def limited(request: ModelRequest[Any], tokens: int) -> ModelRequest[Any]:
-    changes: dict[str, Any] = dict.fromkeys(_LIMIT_FIELDS, tokens)
+    changes: dict[str, Any] = dict.fromkeys(LIMIT_NAMES, tokens)
     if thinking := thinking_below(_thinking(request), tokens):
         changes["thinking"] = thinking
+    if limit_in(extra := _extra_body(request)):
+        changes["extra_body"] = with_limit(extra, tokens)
 
     def among(names: Mapping[str, object]) -> dict[str, Any]:
         return {name: value for name, value in changes.items() if name in names}
@@ -63,8 +68,8 @@ def _add(messages: list[BaseMessage], text: str) -> None:
         messages.append(message)
 
 
-def _limit_in(source: object) -> int:
-    return max(count(source, name) for name in _LIMIT_FIELDS)
+def _extra_body(request: ModelRequest[Any]) -> object:
+    return request.model_settings.get("extra_body") or get(request.model, "extra_body")
 
 
 def _thinking(request: ModelRequest[Any]) -> object:

@@ -20,6 +20,7 @@ from pydantic_ai.settings import ModelSettings
 from governor import Usage
 from governor._conversation.estimates import Ask
 from governor._conversation.history import History
+from governor._wire.chat import limit_in, with_limit
 from governor._wire.fields import count, each, get, prompt, tool_call
 from governor._wire.messages import limit_beside, thinking_below
 from governor._wire.routes import provider_at
@@ -33,12 +34,19 @@ def ask_of(request: ModelRequestContext) -> Ask:
         return [parts, {"tools": request.model_request_parameters}]
 
     model, settings = _first_model(request), _settings(request)
-    limit = limit_beside(settings.get("anthropic_thinking"), count(settings, "max_tokens"))
-    return Ask(Usage(model=model.model_name), sent, limit)
+    extra, asked = settings.get("extra_body"), Usage(model=model.model_name)
+    limit = limit_beside(settings.get("anthropic_thinking"), limit_in(settings, extra))
+    # Each option has a common name, and one for each provider, as in `openai_service_tier`.
+    for prefix in ("", f"{model.system}_"):
+        options = {name: settings.get(prefix + name) for name in ("service_tier", "speed")}
+        asked = with_options(asked, options)
+    return Ask(with_options(asked, extra), sent, limit)
 
 
 def limited(request: ModelRequestContext, tokens: int) -> ModelRequestContext:
     settings: dict[str, object] = {**(request.model_settings or {}), "max_tokens": tokens}
+    if limit_in(extra := _settings(request).get("extra_body")):
+        settings["extra_body"] = with_limit(extra, tokens)
     if thinking := thinking_below(_settings(request).get("anthropic_thinking"), tokens):
         settings["anthropic_thinking"] = thinking
     return replace(request, model_settings=cast(ModelSettings, settings))

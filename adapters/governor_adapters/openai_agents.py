@@ -59,11 +59,17 @@ class GovernorRunner:
         self, starting_agent: Agent[Any], input: Any, options: dict[str, Any]
     ) -> RunResultStreaming:
         agent = finish(AgentRun.open(self.governor, _task(input), is_blocking=True))
+        agent.handle.is_blocking = False  # only the opening is outside the loop's tasks
+
+        def abort_now(error: BaseException) -> None:
+            agent.handle.is_blocking = True
+            finish(agent.abort(error))
+
         try:
             with Hooks(agent, starting_agent).added_to(options) as governed:
                 result = Runner.run_streamed(starting_agent, input, **governed)
         except BaseException as error:
-            finish(agent.abort(error))
+            abort_now(error)
             raise
         loop_task = result.run_loop_task
         assert loop_task is not None
@@ -76,7 +82,7 @@ class GovernorRunner:
             """A task that is cancelled before its first step runs none of its code."""
             if not agent.is_over:
                 loop_task.cancel()
-                finish(agent.abort(asyncio.CancelledError()))
+                abort_now(asyncio.CancelledError())
 
         # `stream_events()` waits for this task, and raises what it raises.
         result.run_loop_task = asyncio.create_task(_see_out(agent, work))

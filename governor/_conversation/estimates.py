@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from governor._values.allowance import Quote
+from governor._values.allowance import Quote, with_output
 from governor._values.step import Usage
 from governor._wire.fields import string
 from governor._wire.values import OutputLimit, Reply
@@ -43,16 +43,17 @@ class Ask(NamedTuple):
         return self.can_be_limited or self.limit.named is not None
 
     def quote(self, default_limit: int | None) -> Quote:
-        tokens, has_hour_cache = _most_tokens(request := self.request())
+        tokens, has_hour_cache = _most_tokens(request := self.request(), self.usage.model or "")
         tokens += self.kept_tokens
         # The dearest way to bill input is as a write to the cache.
         details = {"cache_write_1h_tokens": tokens} if has_hour_cache else {}
+        named, shortest, choices, medium = self.limit
+        details |= {f"output_{medium}_tokens": 0} if medium else {}
         sent = {"input_tokens": tokens, "cache_write_tokens": tokens, "details": details}
-        named, shortest, choices = self.limit
         longest = named or max(default_limit or _LONG_REPLY, shortest)
         shortest = longest if default_limit and not self.can_be_limited else shortest
         least, most = (
-            self.usage.model_copy(update={**sent, "output_tokens": min(n * choices, 10**14)})
+            with_output(self.usage.model_copy(update=sent), min(n * choices, 10**14))
             for n in (min(shortest, longest), longest)
         )
         likely = {"input_tokens": _likely_tokens(request) + self.kept_tokens}
@@ -85,12 +86,13 @@ def _characters(value: object) -> int:
     return total
 
 
-def _most_tokens(request: object) -> tuple[int, bool]:
+def _most_tokens(request: object, model: str) -> tuple[int, bool]:
     """No tokenizer makes more than one token of a byte. Also, whether to cache for an hour."""
     total, has_hour_cache = _MOST_FOR_PREAMBLE, False
     for name, item in _values(request):
         if item is _MEDIA:
-            total += _MOST_FOR_MEDIA
+            # That model bills an image as 33 times the tokens, at its lower rate.
+            total += _MOST_FOR_MEDIA * (10 if "gpt-4o-mini" in model else 1)
         elif isinstance(item, str | int | float):
             text = f"{name}{item}"
             size = len(text) if text.isascii() else len(text.encode(errors="surrogatepass"))

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import anyio
 
 from governor._conversation.estimates import Ask
-from governor._runtime.run import Run, admit_request, current_run, default_output_limit
+from governor._runtime.run import Run, SyncRun, admit_request, current_run, default_output_limit
 from governor._runtime.waiting import ASYNC, BLOCKING
 from governor._runtime.waiting import finish as finish
 from governor._values.allowance import Quote
@@ -28,7 +28,10 @@ T = TypeVar("T")
 class Handle:
     def __init__(self, run: Run, *, is_blocking: bool) -> None:
         self.run, self.is_blocking = run, is_blocking
-        self._form = run.sync if is_blocking else run
+
+    @property
+    def _form(self) -> Run | SyncRun:
+        return self.run.sync if self.is_blocking else self.run
 
     async def admit(self, user: str | None = None, ask: Ask | None = None) -> str:
         default = default_output_limit(self.run)

@@ -20,6 +20,8 @@ class Exchange:
     prompts: list[Prompt] = field(default_factory=list)
     end: int = 0
     """The index of the first message after it."""
+    instructions: object = None
+    """For the exchange that opens a conversation: those that stand beside the messages."""
 
     @property
     def results(self) -> list[Result]:

@@ -98,6 +98,9 @@ class ModelCall(Call):
         super().__init__(*request, is_streamed=is_streamed)
         self._conversation, self._nudges = conversation_of(self._handle.run), nudges
         self._history = history or History(self._api.messages(self._body), self._api.message)
+        latest = self._history.latest
+        if not (latest.text or latest.calls or self._api.is_stored(self._body)):
+            latest.instructions = self._api.instructions(self._body)
 
     async def begin(self) -> dict[str, Any]:
         self._turn, nudge = await self._admit()

@@ -40,7 +40,8 @@ class People:
             return text if text and self._is_new(_NUMBERS.sub("", text)) else None
         if not text:
             return None
-        is_new = self._is_new(repr([text, *(p.rest for p in exchange.prompts if p.rest)]))
+        rest = [*(prompt.rest for prompt in exchange.prompts), exchange.instructions]
+        is_new = self._is_new(repr([text, *filter(None, rest)]))
         # The same question again, after the model looked the answer up and gave it.
         asks_again = self.were_tools_used and bool(exchange.text)
         if exchange.text:

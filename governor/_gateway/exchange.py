@@ -59,6 +59,8 @@ class Exchange(Relay):
         self._history = History(api.messages(self._body), api.message)
         self._is_streamed = api.is_streamed(target.url, self._body)
         client.takes_events = self._is_streamed and api.streams_events(target.url)
+        self._model = target.name, string(self._body, "model") or target.url.partition("?")[0]
+        self.can_be_counted = self._is_streamed or not api.replies_later(self._body)
         self._session: Session | None = None
         self._call: ModelCall | None = None
         self._is_nameless = False
@@ -74,6 +76,7 @@ class Exchange(Relay):
             ending = await self._settled()
         finally:
             if self._session:
+                self._note_missing_price(self._session)
                 await self._link(self._session)
                 await self._sessions.give_back(self._session)
         return await ending()
@@ -114,6 +117,9 @@ class Exchange(Relay):
         session = self._session = await self._sessions.take(
             run_id, identity.labels, identity.sub_agent
         )
+        is_new = not (session.served.steps or session.served.in_flight)
+        if is_new and (stop := self._sessions.unpriced.stop_for(self._model)):
+            raise self._refusal(stop)
         is_side = api.history_field is None or self._is_side(session)
         session.hear(None if is_side else self._history, key_in(self._request))
         call = (SideCall if is_side else ModelCall)(
@@ -258,6 +264,11 @@ class Exchange(Relay):
         if as_dict(get(value, "error")):
             return partial(client.fail_in_stream, value)
         return partial(client.fail, Problem(max(status, 400), f"{answered}, and no stream"))
+
+    def _note_missing_price(self, session: Session) -> None:
+        reply = self._call and self._call.reply
+        if reply and reply.usage and reply.cost is None:
+            self._sessions.unpriced.note(self._model, session.served.stop_for_price(reply.usage))
 
     async def _abandon(self, problem: Problem) -> None:
         if self._call is None or self._session is None:

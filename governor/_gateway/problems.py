@@ -32,4 +32,4 @@ def reason_for(stop: Stop) -> str:
     if stop.kind is not Kind.UNKNOWN_COST:
         return clip_text(stop.reason)
     cause = stop.reason.partition("; give ")[0]
-    return f"{cause}; add the model to [prices] in a policy file, or give --reserve"
+    return f"{cause}; give --reserve, or add a model that has no price to [prices] in a policy file"

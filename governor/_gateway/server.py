@@ -80,9 +80,11 @@ class Gateway:
                 raise Problem(426, "WebSockets are not relayed; send the request by POST")
             identity = self._identify(request, run_id and unquote(run_id))
             raw = await bodies.read(request, self.patience)
+            relay: Relay | None = None
             if api and request.method == "POST":
-                relay: Relay = Exchange(request, client, target, raw, api, identity, self.sessions)
-            else:
+                exchange = Exchange(request, client, target, raw, api, identity, self.sessions)
+                relay = exchange if exchange.can_be_counted else None
+            if relay is None:
                 if not costs_nothing(request.method, path):
                     await self._allow_uncounted(identity, f"{request.method} /{name}", path)
                 relay = Relay(request, client, target, raw)
@@ -114,7 +116,7 @@ class Gateway:
         if route not in self._warned and len(self._warned) < _MOST_WARNINGS:
             self._warned.add(route)
             warnings.warn(
-                f"{route[:200]} is no known model call, and passes uncounted", stacklevel=1
+                f"{route[:200]} shows no usage that is known, and passes uncounted", stacklevel=1
             )
 
     async def _upkeep(self, app: web.Application) -> AsyncIterator[None]:

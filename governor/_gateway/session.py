@@ -26,6 +26,7 @@ class Gateway(Limit):
 
 
 _SAVED = Gateway()
+BLOCKED_SECONDS = 60.0
 
 
 class Session:
@@ -52,18 +53,26 @@ class Session:
         served, stop = self.served, self.served.stop
         is_new = history is not None and self.conversation.memory.people.newly_typed(history.latest)
         if stop is None:
-            self._saved["key"] = _hint_of(key)
+            self._note_sending(key)
         elif stop.origin is not None:  # an ancestor's, which may have been lifted since
             if stop.kind is not Kind.LIMIT and not served.interruption():
                 served.lift()
         elif (
             (is_new and self.can_be_lifted)
             or stop.kind is Kind.OUTAGE
-            # Agent programs renew an expired token once it is refused.
-            or (stop.status is Status.BLOCKED and self._saved.get("key") != _hint_of(key))
+            or (stop.status is Status.BLOCKED and self._may_be_unblocked(stop, key))
         ):
             served.lift()
-            self._saved["key"] = _hint_of(key)
+            self._note_sending(key)
+
+    def _note_sending(self, key: str) -> None:
+        self._saved.update(key=_hint_of(key), sent_at=time.time())
+
+    def _may_be_unblocked(self, stop: Stop, key: str) -> bool:
+        """Programs renew a refused token and people add credit. Asking the provider is free."""
+        saved, is_the_providers = self._saved, stop.condition is None
+        is_due = is_the_providers and time.time() - saved.get("sent_at", 0) >= BLOCKED_SECONDS
+        return is_due or saved.get("key") != _hint_of(key)
 
     @property
     def can_be_lifted(self) -> bool:

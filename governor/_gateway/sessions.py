@@ -14,6 +14,7 @@ from weakref import WeakValueDictionary
 
 from governor._gateway.problems import Problem
 from governor._gateway.session import Session
+from governor._gateway.unpriced import UnpricedModels
 from governor._runtime.governor import Governor
 from governor._runtime.listing import info_of
 from governor._runtime.run import Run
@@ -45,6 +46,7 @@ class Sessions:
         self._idle: OrderedDict[str, Session] = OrderedDict()
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._swept_until = 0.0
+        self.unpriced = UnpricedModels()
 
     async def link(self, name: str, run_id: str) -> None:
         await ask_store(self.rules.session, lambda store: store.link(name, run_id))
@@ -62,6 +64,10 @@ class Sessions:
         session = self._open.get(run_id)
         if session is None or session.labels != labels:
             session = await self._reopened(run_id, labels)
+            # Or the request in progress would have its budgets pay for this one.
+            while any(session.labels[name] != labels[name] for name in self.rules.labels):
+                await asyncio.sleep(0.02)
+                session = await self._reopened(run_id, labels)
         session.requests += 1
         self._idle.pop(run_id, None)
         if sub_agent is None:

@@ -15,7 +15,7 @@ from governor._money.store_client import StoreClient
 from governor._pricing.prices import family_estimate, price_of
 from governor._stores import rules
 from governor._stores.contract import RUN, TOTAL, Account, Claim, Reply
-from governor._values.allowance import Allowance, Quote, period_at
+from governor._values.allowance import Allowance, Quote, period_at, with_output
 from governor._values.money import TOKENS, UNITS, USD, Amount, PerUnit, exact
 from governor._values.step import Usage
 
@@ -172,7 +172,7 @@ class Budgets:
         """The longest reply that the reservation pays for."""
 
         def is_too_dear(tokens: int) -> bool:
-            cost = self.cost_of(quote.most.model_copy(update={"output_tokens": tokens}))
+            cost = self.cost_of(with_output(quote.most, tokens))
             limits = self.terms.lowest
             return any(limits[u] is not None and (cost[u] or 0) > (reserved[u] or 0) for u in UNITS)
 

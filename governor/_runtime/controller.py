@@ -346,6 +346,11 @@ class Controller:
             return self._spending.expected_cost(usage)
         return 0.0, False
 
+    def unknown_cost(self) -> Stop | None:
+        """The stop that an unknown cost has brought, or will at the next admission."""
+        stop = self._state.stop or self._payments.unpriced_in_flight()
+        return stop if stop and stop.kind is Kind.UNKNOWN_COST else None
+
     async def refund(self, waiter: Waiter, usd: float) -> None:
         self._spending.refund(usd)
         await self._payments.send(waiter)

@@ -289,7 +289,13 @@ def waited_in_vain(standing: Standing, seconds: float) -> Stop:
 
 
 def unbounded(cap: Unpriced) -> Stop:
-    if cap.unit == USD:
+    if cap.usage and cap.usage.model:
+        reason = (
+            "a hard cap has to know the most that a step can cost, and there is no price for "
+            f"{clip_text(cap.usage.model, 200)!r}; give Budget(prices=...) or Budget(reserve=...); "
+            "for a command, [prices] in its policy file or --reserve"
+        )
+    elif cap.unit == USD:
         reason = (
             "a hard cap has to know the most that a step can cost, and this step shows no request "
             "with a known price; give Budget(reserve=...) or --reserve"

@@ -131,7 +131,8 @@ class Payments:
         if budgets.hard and (unbounded := budgets.unbounded(size)):
             # A driver's step may leave all its spending to model calls inside it.
             if not admission.is_managed:
-                self._fail(decision.unbounded(unbounded))
+                asked = admission.quote().likely if admission.quote else None
+                self._fail(decision.unbounded(unbounded._replace(usage=asked)))
             admission.reservation.unbounded = unbounded
             return Size(NOTHING)
         return size

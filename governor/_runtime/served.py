@@ -10,7 +10,7 @@ from governor._runtime.run import Run
 from governor._runtime.waiting import ASYNC
 from governor._stores.contract import Store
 from governor._values.allowance import Quote
-from governor._values.step import Step
+from governor._values.step import Step, Usage
 from governor._values.stop import Stop
 from governor._values.verdict import Verdict
 
@@ -76,6 +76,11 @@ class Served:
     def interruption(self) -> Stop | None:
         """A kill, a deadline or an ancestor's stop, unless a person is to decide on it."""
         return self._controller.interruption()
+
+    def stop_for_price(self, usage: Usage) -> Stop | None:
+        """The stop that a charge of this usage has brought or will bring, for want of a price."""
+        stop = self._controller.unknown_cost()
+        return stop if stop and self._controller.expected_cost(usage)[0] is None else None
 
     def take_interruption(self) -> None:
         self._controller.end_before_starting()

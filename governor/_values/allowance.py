@@ -35,6 +35,12 @@ class Quote(NamedTuple):
     """The same input, with the longest reply that the request allows."""
 
 
+def with_output(usage: Usage, tokens: int) -> Usage:
+    """A quote's usage with a reply of this length, all in the medium that it names."""
+    details = {k: tokens if k.startswith("output_") else n for k, n in usage.details.items()}
+    return usage.model_copy(update={"output_tokens": tokens, "details": details})
+
+
 def period_at(now: float, per: str) -> str:
     """Such as `2026-12-25`, in UTC."""
     return time.strftime(PERIODS[per], time.gmtime(now))

@@ -46,6 +46,14 @@ class Api:
     def is_streamed(self, url: str, body: Body) -> bool:
         return bool(body.get("stream"))
 
+    def replies_later(self, body: Body) -> bool:
+        """Whether the answer is only a receipt, with no usage."""
+        return False
+
+    def instructions(self, body: Body) -> object:
+        """Those that stand beside the messages."""
+        return None
+
     def streams_events(self, url: str) -> bool:
         """Whether a streamed reply would come as server-sent events."""
         return True

@@ -19,10 +19,12 @@ from governor._wire.fields import (
     tool_result,
 )
 from governor._wire.messages import thinking_below
+from governor._wire.usage import dearest_medium
 from governor._wire.values import Message, OutputLimit, Prompt, Reply
 
 _ALTERNATING = re.compile(r"[sx]tral|gemma|sonar|deepseek-reasoner", re.IGNORECASE)
 _LIMIT_FIELDS = ("max_completion_tokens", "max_tokens")
+LIMIT_NAMES = (*_LIMIT_FIELDS, "max_output_tokens", "num_predict")
 _OPENAIS = re.compile(r"(?:ft:)?(?:gpt-\d|chatgpt|o\d)")
 _HEAD = ("model", "service_tier", "usage", "error")
 _PLAIN_DELTA = frozenset({"role", "content"})
@@ -39,7 +41,8 @@ class Completions(Api):
             named = 16  # OpenAI's default for Completions, which a cap must not raise
         prompts = [text for text in each(body, "prompt") if not isinstance(text, int)]
         choices = max(count(body, "n"), count(body, "best_of"), 1) * max(len(prompts), 1)
-        return OutputLimit(named or None, choices=choices)
+        medium = dearest_medium(body.get("modalities"))
+        return OutputLimit(named or None, choices=choices, medium=medium)
 
     def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
         given = [name for name in _LIMIT_FIELDS if body.get(name)]
@@ -57,6 +60,10 @@ class Completions(Api):
 
     def stream(self, body: Body) -> Stream:
         return _Chunks(body)
+
+    def reply(self, response: object, asked: Usage | None = None) -> Reply:
+        moved = {} if get(response, "usage") else _beside(response)
+        return super().reply(as_dict(response) | moved if moved else response, asked)
 
     def said(self, response: object) -> Reply:
         choice = next(iter(each(response, "choices")), None)
@@ -101,6 +108,24 @@ def alternates(model: str) -> bool:
 def with_text(content: object, text: str) -> str | list[Any]:
     blocks = each(content)
     return [*blocks, {"type": "text", "text": text}] if blocks else f"{string(content)}\n\n{text}"
+
+
+def limit_in(*settings: object) -> int:
+    """The highest output limit in a framework's settings, under any of its names."""
+    return max(count(each, name) for each in settings for name in LIMIT_NAMES)
+
+
+def with_limit(extra_body: object, tokens: int) -> dict[str, Any]:
+    """An SDK's `extra_body`, which overrides the request's own fields, held to a limit."""
+    given = as_dict(extra_body)
+    over = (name for name in LIMIT_NAMES if count(given, name) > tokens)
+    return given | dict.fromkeys(over, tokens)
+
+
+def _beside(response: object) -> dict[str, object]:
+    """Usage or an error where Groq, Moonshot or OpenRouter puts it, in a response or a chunk."""
+    places = get(response, "x_groq"), *each(response, "choices")
+    return {name: get(at, name) for at in places for name in ("usage", "error") if get(at, name)}
 
 
 def _assistant(message: object) -> Reply:
@@ -154,6 +179,7 @@ class _Chunks(Stream):
             self.characters += len(text)
             return True
         usage, choices = get(event, "usage"), each(event, "choices")
+        self._head |= _beside(event)
         self._head |= {name: found for name in _HEAD if (found := get(event, name))}
         for choice in choices:
             self._unfinished -= bool(get(choice, "finish_reason"))

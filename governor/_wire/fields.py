@@ -45,6 +45,8 @@ def string(value: object, *path: str) -> str:
 
 def count(value: object, *path: str) -> int:
     found = get(value, *path)
+    if type(found) is str and found.isdecimal() and len(found) < 15:  # Google's JSON allows that
+        return int(found)
     return int(found) if isinstance(found, (int, float)) and 0 <= found <= 10**14 else 0
 
 

@@ -11,7 +11,7 @@ from governor._values.step import Usage
 from governor._wire.api import Api, Body, Stream
 from governor._wire.errors import GeminiErrors
 from governor._wire.fields import as_dict, count, each, get, prompt, string, tool_call, tool_result
-from governor._wire.usage import named, with_options
+from governor._wire.usage import dearest_medium, named, with_options
 from governor._wire.values import Message, OutputLimit, Reply, Result
 
 _MODEL_IN_PATH = re.compile(r"/models/([^/:?]+):")
@@ -52,6 +52,9 @@ class Gemini(Api):
         """In a turn of its own: that of the results must have one part for each call."""
         messages.append({"role": "user", "parts": [{"text": text}]})
 
+    def instructions(self, body: Body) -> object:
+        return _field(body, "systemInstruction")
+
     def forces_tool(self, body: Body) -> bool:
         calling = _field(_field(body, "toolConfig"), "functionCallingConfig")
         allowed = each(_field(calling, "allowedFunctionNames"))
@@ -60,7 +63,8 @@ class Gemini(Api):
     def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
         config = _field(body, "generationConfig")
         named, choices = (count(_field(config, n)) for n in ("maxOutputTokens", "candidateCount"))
-        return OutputLimit(named or None, choices=choices or 1)
+        medium = dearest_medium(_field(config, "responseModalities"))
+        return OutputLimit(named or None, choices=choices or 1, medium=medium)
 
     def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
         config = as_dict(_field(body, "generationConfig"))

@@ -59,6 +59,9 @@ class Messages(Api):
             "content": [*blocks, {"type": "text", "text": text}],
         }
 
+    def instructions(self, body: Body) -> object:
+        return body.get("system")
+
     def previous_id(self, body: Body) -> str:
         return string(body, "thread", "previous_message_id")
 
@@ -66,7 +69,10 @@ class Messages(Api):
         return bool(body.get("thread"))
 
     def output_limit(self, body: Body, asked: Usage) -> OutputLimit:
-        return limit_beside(body.get("thinking"), count(body, "max_tokens"))
+        only_fills_cache = body.get("max_tokens") == 0  # a limit that must not be raised
+        return limit_beside(
+            body.get("thinking"), count(body, "max_tokens") or int(only_fills_cache)
+        )
 
     def limited(self, body: Body, asked: Usage, tokens: int) -> dict[str, Any]:
         thinking = thinking_below(body.get("thinking"), tokens)

@@ -71,6 +71,12 @@ class Responses(Api):
         else:
             super().add_nudge(messages, text)
 
+    def replies_later(self, body: Body) -> bool:
+        return body.get("background") is True
+
+    def instructions(self, body: Body) -> object:
+        return body.get("instructions") or body.get("prompt")
+
     def is_stored(self, body: Body) -> bool:
         return bool(body.get("previous_response_id") or body.get("conversation"))
 

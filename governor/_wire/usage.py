@@ -124,6 +124,11 @@ def with_options(asked: Usage, source: object) -> Usage:
     return asked.model_copy(update={"options": options})
 
 
+def dearest_medium(modalities: object) -> str:
+    asked = {string(name).lower() for name in each(modalities)}
+    return next((name for name in ("image", "audio") if name in asked), "")
+
+
 def with_fees(usage: Usage | None, provider_calls: Sequence[str]) -> Usage | None:
     fees = Counter(_FEES[name] for name in provider_calls if name in _FEES)
     if usage is None or not fees:
@@ -132,9 +137,11 @@ def with_fees(usage: Usage | None, provider_calls: Sequence[str]) -> Usage | Non
 
 
 def reported_cost(usage: object) -> float | None:
-    """OpenRouter's. With the caller's own provider key, `cost` is only OpenRouter's fee."""
-    cost = _dollars(usage, "cost")
-    if cost is not None and get(usage, "is_byok"):
+    """xAI's, Perplexity's or OpenRouter's."""
+    if ticks := count(usage, "cost_in_usd_ticks"):
+        return ticks / 10**10
+    cost = _dollars(usage, "cost", "total_cost") or _dollars(usage, "cost")
+    if cost is not None and get(usage, "is_byok"):  # then that is only OpenRouter's fee
         return cost + (_dollars(usage, "cost_details", "upstream_inference_cost") or 0)
     return cost
 

@@ -27,6 +27,8 @@ class OutputLimit(NamedTuple):
     """A reply that has to be shorter is of no use."""
     choices: int = 1
     """How many replies it asks for, each of that length."""
+    medium: str = ""
+    """`"audio"` or `"image"`, if it may write those, whose tokens cost more."""
 
 
 class Result(NamedTuple):

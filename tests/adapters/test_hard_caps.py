@@ -1,11 +1,13 @@
 """How a hard cap sets the output limit where a framework has its own word for it."""
 
+from functools import partial
+
 import pytest
 
 from governor import Stopped
-from tests.adapters.agents import agents_model, langchain_model
+from tests.adapters.agents import agents_model, langchain_model, pydantic_model
 from tests.adapters.provider import MODEL
-from tests.adapters.support import Watched, budget, client_of, greedy, read_file
+from tests.adapters.support import DONE, Watched, budget, client_of, greedy, read_file
 
 
 @pytest.fixture
@@ -67,3 +69,41 @@ async def test_a_model_whose_limit_cannot_be_set_has_to_name_one(
         await GovernorRunner(governor).run(agent, "task")
     assert (stopped.value.outcome.status, len(provider.requests)) == (status, requests)
     assert limit or "reserve=" in stopped.value.outcome.reason
+
+
+async def ask_with(framework, provider, governor, extra_body, model=MODEL):
+    if framework == "pydantic_ai":
+        agent_of = pytest.importorskip("pydantic_ai").Agent
+        from governor_adapters.pydantic_ai import GovernorCapability
+
+        (chat := pydantic_model(provider))._model_name = model
+        agent = agent_of(chat, capabilities=[GovernorCapability(governor)])
+        await agent.run("task", model_settings={"extra_body": extra_body})
+    elif framework == "langchain":
+        create_agent = pytest.importorskip("langchain.agents").create_agent
+        from governor_adapters.langchain import GovernorMiddleware
+
+        (chat := langchain_model(provider, extra_body=extra_body)).model_name = model
+        agent = create_agent(chat, middleware=[GovernorMiddleware(governor)])
+        await agent.ainvoke({"messages": [("user", "task")]})
+    else:
+        agents = pytest.importorskip("agents")
+        from governor_adapters.openai_agents import GovernorRunner
+
+        (chat := agents_model(provider, kind="OpenAIChatCompletionsModel")).model = model
+        settings = agents.ModelSettings(extra_body=extra_body)
+        agent = agents.Agent("reader", model=chat, model_settings=settings)
+        await GovernorRunner(governor).run(agent, "task")
+    return max(
+        provider.requests[-1].body.get(f"max_{n}") or 0 for n in ("tokens", "completion_tokens")
+    )
+
+
+@pytest.mark.parametrize("framework", ["pydantic_ai", "langchain", "agents"])
+async def test_a_limit_or_a_tier_in_the_extra_body_counts(provider, governor, framework):
+    provider.says(DONE)
+    ask = partial(ask_with, framework, provider, governor)
+    assert await ask({"max_completion_tokens": 20_000}) * 30 / 1e6 <= 0.25
+    usual = await ask({"max_completion_tokens": 90_000}, "gpt-5")
+    priority = await ask({"max_completion_tokens": 90_000, "service_tier": "priority"}, "gpt-5")
+    assert priority == pytest.approx(usual / 2, rel=0.05)

@@ -139,3 +139,15 @@ async def test_a_reported_cost_wins(provider):
     watched = Watched(budget())
     await GovernorRunner(watched.governor).run(agent_of(provider), "task")
     assert watched.ending["spent"] == 0.02
+
+
+async def test_streamed_runs_wait_for_money_without_holding_up_the_loop(provider, name):
+    async def stream():
+        result = GovernorRunner(watched.governor).run_streamed(agent_of(provider), "task")
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+
+    provider.says(DONE)
+    watched = Watched(budget(0.5, key=name))
+    assert await asyncio.gather(*(stream() for _ in range(4))) == ["done"] * 4

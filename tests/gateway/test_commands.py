@@ -77,6 +77,16 @@ def test_under_run_a_loop_fails_its_iteration_and_the_budget_acts_on_each_call(b
     assert "this start of the command was halted" in done.stderr
 
 
+def test_under_run_a_healthy_start_is_no_failure(box, provider):
+    provider.says(reads("a"), DONE)
+    done = box.governor(
+        "run", "--gateway", "--json", "--marker", "done", *PRICED, "5", "--", *AGENT
+    )
+    outcome = json.loads(done.stdout)
+    assert (done.returncode, outcome["iterations"], outcome["spent"]) == (0, 1, 0.2)
+    assert "this start" not in done.stderr
+
+
 def test_serve_needs_a_token_for_any_host_but_loopback(box):
     done = box.governor("serve", "--host", "example.invalid")
     assert (done.returncode, "GOVERNOR_TOKEN" in done.stderr) == (2, True)

@@ -57,3 +57,35 @@ async def test_a_model_with_no_price_is_refused_with_the_remedy(start, provider)
     agent.fields = {"model": "unheard-of"}
     answer = await agent.step(await start(budget=1, hard_cap=True))
     assert (answer.status, "--reserve" in answer.message, provider.requests) == (402, True, [])
+    assert "unheard-of" in answer.message
+
+
+@pytest.mark.parametrize(
+    ("api", "fields"),
+    [
+        ("messages", {"max_tokens": 0}),
+        ("chat", {"max_tokens": "100"}),
+        ("gemini", {"generationConfig": {"maxOutputTokens": "100"}}),
+    ],
+)
+async def test_a_limit_in_an_unusual_form_is_not_raised(start, provider, api, fields):
+    provider.says(Say("done"))
+    agent = Agent(provider, api)
+    agent.fields = fields
+    await agent.step(await start(budget=1, hard_cap=True))
+    assert provider.requests[0].body.items() >= fields.items()
+
+
+async def test_a_reply_in_sound_is_sized_at_its_own_price(start, provider):
+    provider.says(Say("done"))
+    agent = Agent(provider)
+    agent.fields = {"model": "gpt-audio", "modalities": ["text", "audio"]}
+    await agent.step(await start(budget=0.1, hard_cap=True))
+    assert 0.09 < limits(provider)[0] * 64 / 1e6 <= 0.1
+
+
+async def test_a_reply_that_comes_later_cannot_be_capped(start, provider):
+    agent = Agent(provider, "responses")
+    agent.fields = {"background": True}
+    answer = await agent.step(await start(budget=1, hard_cap=True))
+    assert ("cannot be counted" in answer.message, provider.requests) == (True, [])

@@ -240,3 +240,49 @@ async def test_a_refused_key_blocks_the_run_until_it_has_another(
     assert (await agent.step(gateway)).headers["x-governor-status"] == "blocked"
     agent.headers["authorization"] = key
     assert (await agent.step(gateway)).status == 200
+
+
+async def test_a_run_with_no_credit_asks_the_provider_again_later(
+    start, provider, name, monkeypatch
+):
+    provider.says(Say(status=402), DONE)
+    gateway, agent = await start(), Agent(provider, x_governor_run=name)
+    assert [(await agent.step(gateway)).status for _ in range(2)] == [402, 402]
+    monkeypatch.setattr("governor._gateway.session.BLOCKED_SECONDS", 0)
+    assert ((await agent.step(gateway)).status, len(provider.requests)) == (200, 2)
+
+
+@pytest.mark.parametrize("calls", [[], reads("a").calls])
+async def test_one_shot_requests_cannot_spend_a_shared_budget_unseen(start, provider, calls):
+    async def ask(model):
+        agent = Agent(provider)
+        agent.fields = {"model": model}
+        provider.says(Say("done", calls, more={"model": model}))
+        return await agent.step(gateway)
+
+    gateway = await start()
+    first, second, other = [await ask(model) for model in ("unheard-of", "unheard-of", "scripted")]
+    assert (first.status, second.status, other.status) == (200, 402, 200)
+    assert "no price for 'unheard-of'" in second.message
+
+
+async def test_overlapping_requests_are_billed_by_their_own_labels(start, provider, name):
+    provider.says(DONE)
+    gateway = await start(budgets=[{"usd": 5, "key": name + " {customer}"}])
+    agents = [Agent(provider, x_governor_run=name, x_governor_labels=f"customer={c}") for c in "ab"]
+    await asyncio.gather(*(answer_to(agent.send(gateway)) for agent in agents))
+    assert [gateway.governor.balances_sync(key=f"{name} {c}")[0].spent for c in "ab"] == [0.1, 0.1]
+
+
+@pytest.mark.parametrize(
+    ("api", "field"),
+    [("responses", "instructions"), ("messages", "system"), ("gemini", "systemInstruction")],
+)
+async def test_one_input_under_new_instructions_is_no_loop(start, provider, name, api, field):
+    provider.says(DONE)
+    gateway = await start()
+    for number in range(8):
+        agent = Agent(provider, api, x_governor_run=name)
+        agent.fields = {field: f"Check rule {number}"}
+        assert (await agent.step(gateway)).status == 200
+    assert {event["action"] for event in gateway.named("iteration")} == {"continue"}

@@ -181,3 +181,23 @@ def test_gemini(model, searches):
 
 def test_a_usage_can_still_be_a_key():
     assert {Usage(details={"web_searches": 1}): 1}[Usage(details={"web_searches": 1})] == 1
+
+
+@pytest.mark.parametrize(
+    "cost", [{"cost_in_usd_ticks": 2_500_000_000}, {"cost": {"total_cost": 0.25}}, {"cost": 0.25}]
+)
+def test_a_reported_cost_is_read_in_each_spelling(cost):
+    assert CHAT.reply({"usage": CHAT_IO | cost}).cost == 0.25
+
+
+@pytest.mark.parametrize(
+    "chunk",
+    [
+        {"x_groq": {"usage": CHAT_IO}, "choices": [{"finish_reason": "stop"}]},
+        {"choices": [{"finish_reason": "stop", "usage": CHAT_IO}]},
+    ],
+)
+def test_usage_is_found_beside_its_usual_place(chunk):
+    (stream := CHAT.stream({})).add(chunk)
+    for response in (chunk, stream.response()):
+        assert charged(CHAT, response, model="gpt-5") == listed("gpt-5", "openai")

@@ -93,3 +93,9 @@ def test_a_transcripts_errors_are_read_alike(tmp_path):
     assert next(read_runs(path)).steps[0].error == "API Error: 529 Overloaded"
     (run,) = figures("replay", path)["runs"]
     assert (run["status"], run["stopped_at"]) == ("blocked", 9)
+
+
+def test_an_error_inside_a_choice_is_the_replys():
+    chunk = {"choices": [{"finish_reason": "error", "error": {"code": 529, "message": "busy"}}]}
+    (stream := CHAT.stream({})).add(chunk)
+    assert all(is_wait(CHAT.reply(response).error) for response in (chunk, stream.response()))

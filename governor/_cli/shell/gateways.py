@@ -31,7 +31,7 @@ class Gateways:
             say(NOTHING_GOVERNED)
             return Attempt(step, has_marker)
         changes: dict[str, object] = {"cost": None, "usage": None}
-        if stop and stop.origin is None:
+        if stop and stop.origin is None and stop.status is not Status.COMPLETE:
             say(f"this start of the command was {stop.status}: {stop.reason}")
             blocked = stop.reason if stop.status is Status.BLOCKED else None
             changes |= {"error": stop.reason, "text": "", "calls": [], "blocked": blocked}
