@@ -1,6 +1,17 @@
+import gc
+import os
+import sys
 import uuid
 
 import pytest
+
+# Or each worker, and each process that a test starts, would compile every SDK again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the SDKs' classes would make every full collection slow
 
 
 @pytest.fixture(autouse=True)

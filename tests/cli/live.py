@@ -17,8 +17,7 @@ class Workspace:
     def __init__(self, path):
         self.path = path
         self.started = []
-        # Without cached bytecode, every start would compile the package again.
-        dropped = ("GOVERNOR_", "CLAUDE_", "GIT_", "OPENROUTER_", "PYTHONDONTWRITEBYTECODE")
+        dropped = ("GOVERNOR_", "CLAUDE_", "GIT_", "OPENROUTER_")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(dropped)} | {
             "XDG_STATE_HOME": str(path / "state"),
             "GIT_CEILING_DIRECTORIES": str(path.parent),

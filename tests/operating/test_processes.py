@@ -1,7 +1,6 @@
 """Decisions and alerts among real processes, on SQLite and on Redis."""
 
 import json
-import os
 import subprocess
 import sys
 from collections import Counter
@@ -19,8 +18,8 @@ AFTER_APPROVAL = [["approved", "ada"], ["step", 4, "Go on"], ["step", 5, None], 
 class Agent(subprocess.Popen):
     def __init__(self, life, url):
         command = [sys.executable, "-m", agents.__name__, life.__name__, url]
-        cached = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}  # or each start compiles the package
-        super().__init__(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2], env=cached)
+
+        super().__init__(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2])
 
     def until(self, last=None):
         heard = []
