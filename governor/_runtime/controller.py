@@ -57,6 +57,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_MOST_REFUSED_STEPS, _MOST_REFUSED_CHILDREN = 1000, 10_000
 _open_runs: set[Controller] = set()
 
 
@@ -122,7 +123,8 @@ class Controller:
             self._save,
             parent._pausing if parent else None,
         )
-        self._refused_steps, self._refused_children = Refusals(1000), Refusals(10_000)
+        self._refused_steps = Refusals(_MOST_REFUSED_STEPS)
+        self._refused_children = Refusals(_MOST_REFUSED_CHILDREN)
         self._loop = Cancellation()
         self._outcome: tuple[object, Outcome] | None = None
         self._has_left_context = False

@@ -18,7 +18,6 @@ AFTER_APPROVAL = [["approved", "ada"], ["step", 4, "Go on"], ["step", 5, None], 
 class Agent(subprocess.Popen):
     def __init__(self, life, url):
         command = [sys.executable, "-m", agents.__name__, life.__name__, url]
-
         super().__init__(command, stdout=subprocess.PIPE, cwd=Path(__file__).parents[2])
 
     def until(self, last=None):

@@ -128,7 +128,8 @@ def test_a_step_that_only_runs_a_child_needs_no_cost():
 
 
 @pytest.mark.parametrize("status", ["exhausted", "killed"])
-def test_retrying_a_refused_child_cannot_go_on_for_ever(status):
+def test_retrying_a_refused_child_cannot_go_on_for_ever(status, monkeypatch):
+    monkeypatch.setattr("governor._runtime.controller._MOST_REFUSED_CHILDREN", 100)
     switch, child = KillSwitch(), quiet()
     sub_agent = child(child.step(lambda: Step(cost=0.5)))
 

@@ -222,7 +222,7 @@ actions = st.tuples(
 
 @settings(derandomize=True, deadline=None)
 @given(st.lists(actions, max_size=25), st.sampled_from([None, 0.1]))
-def test_a_run_that_keeps_a_tab_decides_as_the_store_would(plan, reserve):
+def test_a_run_that_keeps_its_own_account_decides_as_the_store_would(plan, reserve):
     def play(key):
         governor, seen = quiet(Budget(1, reserve=reserve, key=key), defaults=False), []
         with governor.start_sync() as run:

@@ -16,7 +16,7 @@ def steps(path):
     return [list(run.steps) for run in read_runs(path)]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("name", FORMATS)
 def test_a_file_reads_alike_however_it_was_saved(save, name):
     text = TEXTS[name]

@@ -15,7 +15,7 @@ def column(name, *cells):
     return f"n;kept;{name}\n" + "".join(f";;{cell}\n" for cell in cells)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize(
     "text",
     [

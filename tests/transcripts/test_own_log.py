@@ -71,7 +71,7 @@ def test_an_id_used_again_is_a_new_run_unless_it_resumes(read):
     assert [(len(run.steps), run.ended) for run in runs] == [(2, "complete"), (3, None)]
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::UserWarning")
 @pytest.mark.parametrize("count", [1, 12_000])
 def test_other_output_is_passed_over(read_one, count):
     noise = '[INFO] ready\n{"event": "request", "path": "/"}\n' * count

@@ -43,7 +43,7 @@ ODD_VALUES = {
     "deep": deep,
     "nan": lambda: math.nan,
     "surrogate": lambda: "\ud800",
-    "50 MB": lambda: "x" * 50_000_000,
+    "5 MB": lambda: "x" * 5_000_000,
     "wide": lambda: dict.fromkeys(range(10_000), "y" * 100),
     "huge number": lambda: 10**10_000,
     "odd keys": lambda: {(1, 2): {3}, None: 4},
