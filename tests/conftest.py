@@ -10,8 +10,15 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 
-def pytest_collection_finish():
-    gc.freeze()  # the SDKs' classes would make every full collection slow
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The SDKs' many classes are no garbage, and make the collector slow."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(autouse=True)

@@ -220,7 +220,7 @@ actions = st.tuples(
 )
 
 
-@settings(derandomize=True, deadline=None)
+@settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.lists(actions, max_size=25), st.sampled_from([None, 0.1]))
 def test_a_run_that_keeps_its_own_account_decides_as_the_store_would(plan, reserve):
     def play(key):

@@ -11,7 +11,6 @@ from pathlib import Path
 from governor import Budget, Governor, Step, Stopped
 from governor._money import store_client
 from governor._stores.records import LIFETIMES
-from governor._stores.redis import RedisStore
 from governor._stores.sqlite import SqliteStore
 from governor._stores.urls import sqlite_path
 
@@ -72,9 +71,15 @@ async def spend_in_12_tasks(url):
 def shorten_lease():
     """So that others need not wait long once this process is gone."""
     short = LIFETIMES._replace(lease=1.5)
-    store_client.open_store = lambda url: (
-        SqliteStore(path, short) if (path := sqlite_path(url)) else RedisStore(url, short)
-    )
+
+    def open_store(url):
+        if path := sqlite_path(url):
+            return SqliteStore(path, short)
+        from governor._stores.redis import RedisStore  # slow, and few workers need it
+
+        return RedisStore(url, short)
+
+    store_client.open_store = open_store
 
 
 def wait_in_each_step(url):
