@@ -1,6 +1,7 @@
 """Steps a second on each store, through `Governor.run`, with every run under one shared budget.
 
 Steps do no work, so the figures are the governor's whole cost, opening and closing runs included.
+The cases take turns, and each figure is the best of three.
 """
 
 import asyncio
@@ -15,7 +16,7 @@ from governor import Budget, Governor, Step
 sys.path.insert(0, str(Path(__file__).parents[2]))
 from tests.stores.redis_process import RedisProcess
 
-STEPS = 5_000
+STEPS, ROUNDS = 5_000, 3
 CASES = ((1, True), (1, False), (50, False), (1000, False))
 
 
@@ -40,10 +41,12 @@ async def seconds_for(url, runs, blocking):
 
 
 async def measure(name, url, count_trips=lambda: 0):
-    for runs, blocking in CASES:
+    results = {case: [] for case in CASES}
+    for case in CASES * ROUNDS:
         before = count_trips()
-        elapsed = await seconds_for(url, runs, blocking)
-        trips = count_trips() - before
+        results[case].append((await seconds_for(url, *case), count_trips() - before))
+    for (runs, blocking), tries in results.items():
+        elapsed, trips = min(tries)
         print(
             f"{name:<7}{'blocking' if blocking else 'async':<9}{runs:>6,} runs "
             f"{STEPS / elapsed:>8,.0f} steps/s "
